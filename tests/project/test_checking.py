@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.scratch import BAD_USAGE, FAILED, STALE, UNPROVEN, VERIFIED, free_port
+from tests.scratch import BAD_USAGE, FAILED, STALE, UNPROVEN, UNREACHABLE, VERIFIED, free_port
 
 PROBE = {"name": "value", "path": "/value", "expect": ["$.value exists"]}
 BOOTS = "import os\nopen('../boots', 'a').write('x')\nvalue = lambda _: {'value': os.getpid()}"
@@ -82,6 +82,56 @@ def test_nothing_passes_on_old_code_or_by_not_running(project):
     assert project.freshcheck("check", "--require", "edit", "--json").verdict == UNPROVEN
     declare(project.configure(), {"name": "slow", "run": "true", "full": True})
     assert project.freshcheck("check", "--json").verdict == UNPROVEN
+
+
+BRANCHES = """
+    LIMIT = 1
+
+    def value(query):
+        if "other" in query:
+            return {"value": "second"}
+        return {"value": "first", "limit": LIMIT}
+"""
+
+
+def test_require_counts_what_any_check_ran(project):
+    other = {**PROBE, "name": "other", "path": "/value?other=1"}
+    declare(project.app(logic=BRANCHES), PROBE, other).commit()
+    project.edit("logic.py", "first", "one")
+    project.edit("logic.py", "second", "two")
+    assert project.freshcheck("check", "--require", "all", "--json").verdict == VERIFIED
+    half = project.freshcheck("check", "value", "--require", "all", "--json")
+    assert half.verdict == UNPROVEN and "logic.py:5" in half.json["next"]
+    assert [(c["line"], c["fired"]) for c in half.json["canaries"]] == [(5, False), (6, True)]
+
+
+def test_running_an_older_commit_does_not_exercise_the_edit(project):
+    declare(project.app(logic=BRANCHES), {**PROBE, "base": "HEAD~1"}).commit()
+    project.edit("logic.py", "first", "one")
+    project.commit().edit("logic.py", "second", "two")
+    assert project.freshcheck("check", "--require", "edit", "--json").verdict == UNPROVEN
+
+
+def test_a_new_constant_is_exercised_by_a_check_that_the_old_code_fails(project):
+    limit = {"name": "limit", "path": "/value", "expect": "$.limit == 20", "require": "edit"}
+    declare(project.app(logic=BRANCHES), PROBE, limit).commit()
+    project.edit("logic.py", "LIMIT = 1", "LIMIT = 20")
+    assert project.freshcheck("check", "--require", "edit", "--json").verdict == VERIFIED
+    assert project.freshcheck("check", "value", "--require", "edit", "--json").verdict == UNPROVEN
+
+
+def test_a_syntax_error_does_not_cost_the_running_server(project):
+    server = declare(project.app(), PROBE).commit().up()
+    project.edit("logic.py", '"old"', '"old" old')
+    run = project.freshcheck("check", "--json")
+    assert run.verdict == UNREACHABLE and "logic.py:2" in run.json["next"]
+    assert server.get().value == "old"
+
+
+def test_a_service_is_told_where_the_server_is(project):
+    front = {"name": "front", "run": "echo {url} > ../url", "ready": "grep -q http ../url"}
+    declare(project.app(), {**front, "timeout": 10})
+    assert project.freshcheck("check", "front", "--json").verdict == VERIFIED
 
 
 @pytest.mark.parametrize(

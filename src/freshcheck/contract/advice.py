@@ -34,8 +34,9 @@ def _passed(result: ContractResult) -> tuple[str, str]:
     others |= {skip.operation for skip in result.skipped if not skip.check} - kept
     total = _count(len(kept | others), "operation")
     summary = f"The server is fresh, and {len(kept)} of {total} answered as described."
+    summary += " The rest went unchecked." * bool(others) + tally.proof(result.ground)
     if others:
-        return f"{summary} The rest went unchecked.", "Nothing, unless an unchecked one matters."
+        return summary, "Nothing, unless an unchecked one matters."
     if silent := next((c for c in result.canaries if not c.fired), None):
         return summary, f"Nothing, unless {silent.path}:{silent.line} matters: no operation ran it."
     return summary, "Nothing: the contract holds."

@@ -19,8 +19,8 @@ from ..probe.inquiry import bystander_of, has_moved, result_of_error
 from ..probe.question import Question
 from ..probe.redaction import Redactor
 from ..probe.result import Side
-from ..probe.tally import Tally, demands, doubts
-from ..probe.verdict import Evidence, Ground, Require, Verdict, judge
+from ..probe.tally import Tally, demands, doubts, proof
+from ..probe.verdict import Evidence, Require, Verdict, judge
 from ..server import commands, ports, processes
 from ..server.session import Restart, ServerOptions, Session
 from ..stamp import State
@@ -152,9 +152,9 @@ def _environment(env: Mapping[str, str], url: str) -> dict[str, str]:
 
 def _explain(result: ExecResult, session: Session) -> tuple[str, str]:
     if result.verdict in (Verdict.VERIFIED, Verdict.FAILED):
-        ran = " It ran the edit." if result.ground is Ground.CANARY else ""
         advice = "Read the command's output." if result.exit else "Nothing: the command passed."
-        return f"The server stayed fresh, and the command exited with {result.exit}.{ran}", advice
+        summary = f"The server stayed fresh, and the command exited with {result.exit}."
+        return summary + proof(result.ground), advice
     summary, advice = doubts(result, session)
     if result.exit is None:
         return f"{summary} The command was not run.", advice

@@ -63,6 +63,14 @@ class Tally:
             self._named |= answer.named
         return answer.response
 
+    def credit(self, canaries: Sequence[CanaryResult]) -> None:
+        """Count what fired for a whole probe. Twins on one line count only if they all fired."""
+        fired = {(c.path, c.line, c.source) for c in canaries if c.fired}
+        fired -= {(c.path, c.line, c.source) for c in canaries if not c.fired}
+        ours = (canary for file in self._change.files for canary in file.canaries)
+        self._fired |= {c.mark for c in ours if (c.path, c.line, c.source) in fired}
+        self._named |= {c.name for c in canaries if c.name and c.fired}
+
     def add(self, found: Freshness) -> None:
         for fault in found.faults:
             if fault.state is State.STALE or fault.path not in self.faults:
@@ -86,16 +94,29 @@ class Tally:
         return exercise.weigh(evidence, change, self._fired, self.report), tuple(canaries)
 
 
+def proof(ground: Ground) -> str:
+    """A sentence to append on what a `verified` run showed of the edit, if anything."""
+    return {
+        Ground.CANARY: " It ran the edit.",
+        Ground.LOADED: " The server loaded the edit, and that is all that is known of it.",
+    }.get(ground, "")
+
+
+def shortfall(ground: Ground, canaries: Sequence[CanaryResult]) -> tuple[str, str]:
+    """The summary and the next step, for a run on a fresh server that is `unproven`."""
+    if ground is Ground.MOVED:
+        return "The tree changed during the run.", "Run it again once the files are at rest."
+    what = "a required canary" if ground is Ground.DEMAND else "the edit"
+    silent = sorted((c for c in canaries if not c.fired), key=lambda c: not c.demanded)
+    places = [f"{c.path}:{c.line}" if c.line else c.source for c in silent]
+    step = f"Add a request that reaches {places[0]}." if places else "Use --require none."
+    return f"The run passed, but no request ran {what}.", step
+
+
 def doubts(result: ProbeResult, session: Session) -> tuple[str, str]:
     """The summary and the next step, for a run that is `stale` or `unproven`."""
-    if result.ground is Ground.MOVED:
-        return "The tree changed during the run.", "Run it again once the files are at rest."
-    if result.ground in (Ground.DEMAND, Ground.NOT_RUN):
-        what = "a required canary" if result.ground is Ground.DEMAND else "the edit"
-        silent = sorted((c for c in result.canaries if not c.fired), key=lambda c: not c.demanded)
-        places = [f"{c.path}:{c.line}" if c.line else c.source for c in silent]
-        step = f"Add a request that reaches {places[0]}." if places else "Use --require none."
-        return f"The server is fresh and the run passed, but no request ran {what}.", step
+    if result.ground not in (Ground.OLD_CODE, Ground.UNKNOWN):
+        return shortfall(result.ground, result.canaries)
     never = session.options.restart is Restart.NEVER
     flag = "without --restart never" if never else "with --takeover"
     step = advice.for_faults(

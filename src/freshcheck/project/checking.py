@@ -11,12 +11,14 @@ from dataclasses import replace
 from ..change import read_change
 from ..config import Config
 from ..errors import StrangerError, UnreachableError, UsageError
+from ..probe import breakage
 from ..probe.checks import Check, read_checks, select, with_needs
 from ..probe.inquiry import Inquiry, has_moved, redactor_for, result_of_error
 from ..probe.question import Question
 from ..probe.redaction import Redactor
-from ..probe.result import ProbeResult
-from ..probe.verdict import Require, Verdict
+from ..probe.result import CanaryResult, ProbeResult
+from ..probe.tally import Tally, demands
+from ..probe.verdict import Evidence, Ground, Verdict
 from ..server import commands, freshness
 from ..server.hello import hello
 from ..server.session import Restart, ServerOptions, Session
@@ -49,11 +51,10 @@ def run_checks(
         raise UsageError(f"The check {check.name!r} needs {name}.", next=f"Export {name}.")
     questions = {check.name: check.question(config) for check in chosen if check.path}
     skipped = [Checked(c.name, c.kind, None, held[c.name]) for c in declared if c.name in held]
+    asked = demands(config, require, (), base)
 
     def run(options: ServerOptions) -> CheckResult:
-        return _Round(config, options, questions, base, progress).run(
-            chosen, skipped, Require(require or "none")
-        )
+        return _Round(config, options, questions, asked, progress).run(chosen, skipped)
 
     first = run(options)
     return of_two_runs(first, run(replace(options, restart=Restart.ALWAYS))) if twice else first
@@ -65,21 +66,22 @@ class _Round:
         config: Config,
         options: ServerOptions,
         questions: dict[str, Question],
-        base: str | None,
+        asked: Question,
         progress: Callable[[Checked], None],
     ) -> None:
         self._config, self._options, self._questions = config, options, questions
-        self._base, self._progress = base, progress
+        self._asked, self._progress = asked, progress
+        self._change = read_change(config.root, base=asked.base, ignore=config.ignore)
         self._redactor = Redactor(
             config.root, {s for q in questions.values() for s in q.request.secrets}
         )
         self._cleanup = contextlib.ExitStack()
         self._session: Session | None = None
+        self._tally: Tally | None = None
         self._boot_failure: ProbeResult | None = None
         self._done: dict[str, Checked] = {}
 
-    def run(self, chosen: list[Check], skipped: list[Checked], require: Require) -> CheckResult:
-        change = read_change(self._config.root, base=self._base, ignore=self._config.ignore)
+    def run(self, chosen: list[Check], skipped: list[Checked]) -> CheckResult:
         served = [check for check in chosen if _needs_the_server(check)]
         # What a probe needs, the server may need in order to boot.
         early = [
@@ -94,18 +96,8 @@ class _Round:
                 self._done[check.name] = replace(checked, seconds=time.monotonic() - began)
                 self._progress(self._done[check.name])
             final = self._last_look()
-        written = final.report.written if final and final.report else ()
-        moved = has_moved(self._config, change, self._base, written)
         checks = (*self._done.values(), *skipped)
-        return sum_up(
-            self._config,
-            checks,
-            final,
-            self._boot_failure,
-            require,
-            moved=moved,
-            has_edit=bool(change.edit),
-        )
+        return sum_up(self._config, checks, *self._weigh(final), final, self._boot_failure)
 
     def _perform(self, check: Check, *, serve: bool) -> Checked:
         unmet = [name for name in check.needs if self._done[name].verdict is not Verdict.VERIFIED]
@@ -116,10 +108,10 @@ class _Round:
             return Checked(check.name, check.kind, None, "there is no server to ask")
         if check.path and session:
             return self._probe(check, session)
+        url = session.server.url if session and session.server else None
         if check.ready:
-            outcome = tasks.start_service(self._config, check, self._cleanup)
+            outcome = tasks.start_service(self._config, check, url, self._cleanup)
         else:
-            url = session.server.url if session and session.server else None
             outcome = tasks.run_task(self._config, check, url)
         log = "" if outcome.passed else self._redactor.text(outcome.log)
         verdict = Verdict.VERIFIED if outcome.passed else Verdict.FAILED
@@ -127,9 +119,12 @@ class _Round:
 
     def _serve(self) -> Session | None:
         if self._session is None and self._boot_failure is None:
-            session = Session(self._config, self._options)
+            config, options, change = self._config, self._options, self._change
+            session, will_restart = Session(config, options), options.restart is not Restart.NEVER
             try:
-                self._cleanup.enter_context(session).serve()
+                running = self._cleanup.enter_context(session).running
+                breakage.refuse_if_broken(config.root, running, change, restart=will_restart)
+                self._tally = Tally(config, session.serve(), change, self._asked, options.timeout)
                 self._session = session
             except (UnreachableError, StrangerError) as error:
                 self._boot_failure = result_of_error(error).redacted(self._redactor)
@@ -138,12 +133,15 @@ class _Round:
         return self._session
 
     def _probe(self, check: Check, session: Session) -> Checked:
-        config, question = self._config, self._questions[check.name]
-        question = replace(question, base=question.base or self._base)
+        assert self._tally
+        config, question, change = self._config, self._questions[check.name], self._change
+        if question.base:
+            change = read_change(config.root, base=question.base, ignore=config.ignore)
+        question = replace(question, base=question.base or self._asked.base)
         session.options = replace(self._options, timeout=check.timeout or self._options.timeout)
         try:
-            change = read_change(config.root, base=question.base, ignore=config.ignore)
             result = Inquiry(session, question, change).conduct()
+            self._tally.credit(result.canaries)
             session.resume()
         except (UnreachableError, StrangerError) as error:
             result = result_of_error(error)
@@ -162,6 +160,35 @@ class _Round:
                 (freshness.responder_fault("the server stopped during the checks", State.UNKNOWN),)
             )
         return freshness.of_server(self._config, replace(server, greeting=greeting))
+
+    def _weigh(
+        self, final: freshness.Freshness | None
+    ) -> tuple[Evidence, tuple[CanaryResult, ...]]:
+        asked, change, done = self._asked, self._change, self._done
+        probes = {name: each.probe for name, each in done.items() if each.probe}
+        # What a probe with a base of its own shows may be an older commit's doing.
+        grounds = {p.ground for name, p in probes.items() if not self._questions[name].base}
+        has_a_before = any(self._questions[name].repeatable for name in probes)
+        written = final.report.written if final and final.report else ()
+        evidence = Evidence(
+            moved=has_moved(self._config, change, asked.base, written),
+            inconclusive=not done,
+            require=asked.require,
+            has_edit=bool(change.edit),
+            all_fired=not change.edit,
+            flipped=Ground.FLIPPED in grounds if has_a_before else None,
+            migrated=Ground.MIGRATED in grounds,
+        )
+        if self._tally is None or final is None:
+            return evidence, ()
+        self._tally.add(final)
+        evidence, canaries = self._tally.weigh(evidence)
+        missed = [c for p in probes.values() for c in p.canaries if c.demanded and not c.fired]
+        places = {(c.path, c.line) for c in missed}
+        # No canary is armed for a task's requests, so without a probe their silence means nothing.
+        rest = [c for c in canaries if probes and (c.path, c.line) not in places]
+        shown = (replace(c, source=self._redactor.text(c.source)) for c in rest)
+        return evidence, (*dict.fromkeys(missed), *shown)
 
 
 def _needs_the_server(check: Check) -> bool:

@@ -7,14 +7,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..config import Config
-from ..probe import advice, junit
+from ..probe import advice, junit, tally
 from ..probe.comparison import steady_diff
 from ..probe.result import CanaryResult, ProbeResult
-from ..probe.verdict import Ground, Require, Verdict
+from ..probe.verdict import Evidence, Ground, Verdict, judge
 from ..server import commands, freshness
-from ..stamp import State
 
-_WORST_FIRST = (Verdict.STALE, Verdict.UNREACHABLE, Verdict.FAILED, Verdict.UNPROVEN)
+_WORST_FIRST = (
+    Verdict.STALE,
+    Verdict.UNREACHABLE,
+    Verdict.FAILED,
+    Verdict.UNPROVEN,
+    Verdict.VERIFIED,
+    None,
+)
 
 
 @dataclass(frozen=True)
@@ -74,20 +80,19 @@ class CheckResult(ProbeResult):
 def sum_up(
     config: Config,
     checks: tuple[Checked, ...],
+    evidence: Evidence,
+    canaries: tuple[CanaryResult, ...],
     final: freshness.Freshness | None,
     failure: ProbeResult | None,
-    require: Require,
-    *,
-    moved: bool,
-    has_edit: bool,
 ) -> CheckResult:
-    """`final` is the server as the checks left it; `failure`, why there was none."""
+    """The verdict on the run as a whole, unless a check's own is worse.
+
+    `final` is the server as the checks left it; `failure`, why there was none.
+    """
     probes = [each.probe for each in checks if each.probe]
-    canaries = _merged([canary for probe in probes for canary in probe.canaries])
     passed = sum(each.verdict is Verdict.VERIFIED for each in checks)
     result = CheckResult(
-        Verdict.VERIFIED,
-        Ground.NOT_REQUIRED,
+        *judge(evidence),
         f"{passed} of {len(checks)} checks passed.",
         "Nothing: the checks passed.",
         url=probes[-1].url if probes else None,
@@ -99,50 +104,30 @@ def sum_up(
         report=final.report if final else None,
         checks=checks,
     )
-
-    def because(verdict: Verdict, ground: Ground, advised: str = "") -> CheckResult:
-        advised = advised or advice.for_ground(ground, canaries, has_reset=False)
-        summary = f"{result.summary} {advice.SUMMARIES[ground]}"
-        return replace(result, verdict=verdict, ground=ground, summary=summary, next=advised)
-
     if failure:
         names = ("verdict", "ground", "summary", "next", "log", "stale")
         return replace(result, **{name: getattr(failure, name) for name in names})
-    if final and final.state is State.STALE:
-        advised = advice.for_faults(
-            config, final.faults, restarted=False, otherwise="Run the checks again."
-        )
-        return because(Verdict.STALE, Ground.OLD_CODE, advised)
-    for worst in (each for verdict in _WORST_FIRST for each in checks if each.verdict is verdict):
-        assert worst.verdict
+    rank = _WORST_FIRST.index
+    worst = min(checks, key=lambda each: rank(each.verdict), default=None)
+    if worst and worst.verdict and rank(worst.verdict) < rank(result.verdict):
         ground = worst.probe.ground if worst.probe else Ground.EXPECTATION
         stale = worst.probe.stale if worst.probe else result.stale
         advised = f"Fix {worst.name!r}, then run `freshcheck check {commands.text([worst.name])}`."
         return replace(result, verdict=worst.verdict, ground=ground, stale=stale, next=advised)
-    if final and final.state is State.UNKNOWN:
-        return because(Verdict.UNPROVEN, Ground.UNKNOWN, "Run the checks again.")
-    if moved:
-        return because(Verdict.UNPROVEN, Ground.MOVED)
-    if not passed:
-        advised = "Name the checks to run, or add --full."
-        return replace(result, verdict=Verdict.UNPROVEN, ground=Ground.NOT_RUN, next=advised)
-    exercised = any(probe.ground in (Ground.CANARY, Ground.NO_CHANGE) for probe in probes)
-    all_fired = bool(probes) and all(canary.fired for canary in canaries)
-    if (
-        has_edit
-        and not {Require.NONE: True, Require.EDIT: exercised, Require.ALL: exercised and all_fired}[
-            require
-        ]
-    ):
-        return because(Verdict.UNPROVEN, Ground.DEMAND)
-    return result
+    return _explained(config, result)
 
 
-def _merged(canaries: list[CanaryResult]) -> tuple[CanaryResult, ...]:
-    """A canary has fired if it did for any check."""
-    fired = {replace(canary, fired=False) for canary in canaries if canary.fired}
-    unique = dict.fromkeys(replace(canary, fired=False) for canary in canaries)
-    return tuple(replace(canary, fired=canary in fired) for canary in unique)
+def _explained(config: Config, result: CheckResult) -> CheckResult:
+    if result.verdict is Verdict.VERIFIED:
+        return replace(result, summary=result.summary + tally.proof(result.ground))
+    if result.ground is Ground.INCONCLUSIVE:
+        return replace(result, next="Name the checks to run, or add --full.")
+    if result.ground in (Ground.OLD_CODE, Ground.UNKNOWN):
+        why, again = advice.SUMMARIES[result.ground], "Run the checks again."
+        step = advice.for_faults(config, result.stale, restarted=False, otherwise=again)
+    else:
+        why, step = tally.shortfall(result.ground, result.canaries)
+    return replace(result, summary=f"{result.summary} {why}", next=step)
 
 
 def of_two_runs(first: CheckResult, second: CheckResult) -> CheckResult:

@@ -35,7 +35,9 @@ def run_task(config: Config, check: Check, url: str | None) -> Outcome:
     return Outcome(code == 0, "" if code == 0 else reason, _take_log(launch))
 
 
-def start_service(config: Config, check: Check, cleanup: contextlib.ExitStack) -> Outcome:
+def start_service(
+    config: Config, check: Check, url: str | None, cleanup: contextlib.ExitStack
+) -> Outcome:
     """One that is already up is used as it is, and left running."""
     assert check.ready
     if is_ready(config, check):
@@ -43,7 +45,7 @@ def start_service(config: Config, check: Check, cleanup: contextlib.ExitStack) -
     if not check.run:
         return Outcome(False, f"is not up: {commands.text(check.ready)}")
     limit = check.timeout or SERVICE_LIMIT
-    launch, deadline = _spawn(config, check.run, None, cleanup), time.monotonic() + limit
+    launch, deadline = _spawn(config, check.run, url, cleanup), time.monotonic() + limit
     cleanup.callback(_take_log, launch)
     while not is_ready(config, check):
         # `docker compose up -d` returns 0 long before its service is ready.
@@ -78,7 +80,7 @@ def _spawn(
     if url:
         command, env = commands.replace(command, "{url}", url), env | {"FRESHCHECK_URL": url}
     launch = launches.prepare(config.root, launches.Role.TASK, command, None)
-    cleanup.callback(lambda: launch.stop())
+    cleanup.callback(lambda: launch.stop())  # bound late, so that it knows the leader
     launch = launches.spawn(
         launch, launches.Recipe(command, config.root, config.root, env), None, heal=False
     )
