@@ -51,13 +51,12 @@ def append(project, name):
 def assert_reloads(project, server, name):
     before = boot(server)
     # A poller takes a file that it sees for the first time as it is, so keep writing.
-    wait_for(lambda: append(project, name) or settle(server, before, 2), f"a reload for {name}", 30)
+    wait_for(lambda: append(project, name) or is_replaced(server, before), f"a reload for {name}")
 
 
-def settle(server, before, seconds):
-    """Whether the server is replaced within so many rounds of its reloader."""
+def is_replaced(server, before):
     try:
-        return wait_for(lambda: boot(server) != before, timeout=seconds)
+        return wait_for(lambda: boot(server) != before, timeout=2)
     except AssertionError:
         return False
 
@@ -72,7 +71,9 @@ def test_the_prediction(project, server):
     before = boot(running)
     for name in missed:
         append(project, EDITS[name])
-    assert not settle(running, before, 2.5)
+    # A twin boots and reloads meanwhile, so this reloader has had its chance, on any machine.
+    prepare(project.beside("twin/shop"), server).stop()
+    assert boot(running) == before
     for name in sorted(EDITS.keys() - missed - {"module.py"}):
         assert_reloads(project, running, EDITS[name])
 
@@ -112,6 +113,11 @@ def test_what_is_missing_to_run_the_project(project):
         [[checks]]
         name = "database"
         ready = "tcp://127.0.0.1:{free_port()}"
+
+        [[checks]]
+        name = "tunnel"
+        ready = "touch opened"
+        unsafe = true
     """
         }
     )
@@ -122,3 +128,4 @@ def test_what_is_missing_to_run_the_project(project):
         ("runtime", ".python-version"),
         ("service", "database"),
     ]
+    assert not (project.root / "opened").exists()

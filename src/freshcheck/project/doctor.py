@@ -22,8 +22,6 @@ from ..server.ownership import Server
 from ..server.session import Restart, ServerOptions, Session
 from . import environment, reloaders, tasks, versions
 
-_PROMISE = "Nothing: no problem was found."
-
 
 @dataclass(frozen=True)
 class Finding:
@@ -51,7 +49,7 @@ class Diagnosis:
     def next(self) -> str:
         if self.findings and all(finding.kind == "unwatched" for finding in self.findings):
             return f"Apply the fixes above, or run the server under `{reloaders.WATCH}`."
-        return self.findings[0].fix if self.findings else _PROMISE
+        return self.findings[0].fix if self.findings else "Nothing: no problem was found."
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -157,23 +155,20 @@ def _variables(config: Config, checks: list[Check]) -> Iterator[Finding]:
 
 def _runtimes(config: Config) -> Iterator[Finding]:
     for file, runtime, wanted in versions.declared(config.root):
-        python = environment.interpreter(config, None) if runtime == "Python" else None
-        found = (
-            python["version"]
-            if python
-            else environment.node_version()
-            if runtime == "Node"
-            else None
-        )
-        if (found or runtime == "Node") and not (found and versions.satisfies(found, wanted)):
-            reason = f"asks for {runtime} {wanted}, and " + (
-                f"this is {found}" if found else "there is none"
-            )
+        if runtime == "Node":
+            found = environment.node_version()
+        elif python := environment.interpreter(config, None):
+            found = python["version"]
+        else:
+            continue
+        if not (found and versions.satisfies(found, wanted)):
+            has = f"this is {found}" if found else "there is none"
+            reason = f"asks for {runtime} {wanted}, and {has}"
             yield Finding("runtime", file, reason, f"Install {runtime} {wanted}, and use it.")
 
 
 def _services(config: Config, checks: list[Check]) -> Iterator[Finding]:
     for check in checks:
-        if check.ready and not check.run and not tasks.is_ready(config, check):
+        if check.ready and not (check.run or check.unsafe) and not tasks.is_ready(config, check):
             reason = f"is a service that does not pass its test, {commands.text(check.ready)}"
             yield Finding("service", check.name, reason, f"Start {check.name}.")
