@@ -107,6 +107,13 @@ def test_given_headers_and_cookies_stand_in_for_parameters(load):
     assert dict(call.request.headers) == {"x-key": "real", "Cookie": "lang=fr; sid=1"}
 
 
+def test_a_saved_check_keeps_insecure_and_follows_no_redirect(load, tmp_path):
+    checks = ({"name": "moved", "path": "/u/1", "follow": True, "insecure": True},)
+    saved = read_checks(Config(tmp_path, checks=checks))
+    (call,) = make_plan(load(document({"/u/{id}": {"get": OK}})), NOBODY, saved).calls
+    assert (call.request.follow, call.request.insecure) == (False, True)
+
+
 def test_saved_checks_supply_requests(load, tmp_path):
     checks = (
         {"name": "ada", "path": "/u/1", "headers": ["X-Key: own"]},

@@ -54,7 +54,9 @@ def make_plan(
         if reason := "it is marked unsafe" if check.unsafe else reason:
             skipped.append(Skip(f"{check.method} {check.path}", reason, check.name))
         elif operation:
-            calls.append(Call(operation, _with_shared(check.request(), shared), check))
+            # A redirect that is followed ends at another operation's answer.
+            request = replace(check.request(), follow=False)
+            calls.append(Call(operation, _with_shared(request, shared), check))
     covered = {call.operation for call in calls}
     for operation in description.operations:
         try:
@@ -87,7 +89,8 @@ def _with_shared(request: Request, shared: Request) -> Request:
     own = {name.lower() for name, _ in request.headers} | set(request.omitted)
     headers = (*request.headers, *(h for h in shared.headers if h[0].lower() not in own))
     omitted = (*request.omitted, *shared.omitted)
-    return replace(request, headers=headers, omitted=omitted, insecure=shared.insecure)
+    insecure = request.insecure or shared.insecure
+    return replace(request, headers=headers, omitted=omitted, insecure=insecure)
 
 
 def _requests(operation: Operation, shared: Request) -> Iterator[Request]:
