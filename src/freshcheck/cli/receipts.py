@@ -33,7 +33,7 @@ def _subcommand(function: Callable[..., int]) -> Any:
 @_subcommand
 def show(which: str | None, markdown: bool, as_json: bool) -> int:
     """Print a receipt."""
-    from ..project import audit
+    from ..project import audit, writeup
     from ..protocol import FORMAT
 
     config, found = _find(which)
@@ -42,9 +42,9 @@ def show(which: str | None, markdown: bool, as_json: bool) -> int:
         moved = today.to_json()["stale"]
         print_json({"format": FORMAT, **found.to_json(), "stale": moved, "next": today.next})
     elif markdown:
-        print_lines(terminal.block(audit.markdown(found, today)))
+        print_lines(terminal.block(writeup.markdown(found, today)))
     else:
-        rows = [f"  {plain(label):<11}  {plain(text)}" for label, text in audit.rows(found)]
+        rows = [f"  {plain(label):<11}  {plain(text)}" for label, text in writeup.rows(found)]
         head = f"{styled(plain(found.verdict))}  receipt {plain(found.id)}"
         warning = ["", "The tree has moved since."] if today.moved else []
         print_lines([head, plain(found.summary), "", *rows, *warning])
@@ -84,13 +84,13 @@ def _find(which: str | None) -> tuple[Config, Receipt]:
 
 
 def _print(found: Audit, markdown: bool, as_json: bool) -> int:
-    from ..project import audit
+    from ..project import writeup
     from .exits import CODES
 
     if as_json:
         print_json(found.to_json())
     elif markdown and found.receipt:
-        print_lines(terminal.block(audit.markdown(found.receipt, found)))
+        print_lines(terminal.block(writeup.markdown(found.receipt, found)))
     else:
         evidence = [f"{path}: {how}" for path, how in found.moved[:20]] + list(found.differences)
         evidence += [f"and {len(found.moved) - 20} more files"] if found.moved[20:] else []

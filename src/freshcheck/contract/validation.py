@@ -134,7 +134,7 @@ def _leaves(errors: Iterable[ValidationError]) -> Errors:
 
 
 def _words(error: Any) -> tuple[str, str]:
-    keyword, wanted, came = error.validator, error.validator_value, describe(error.instance)
+    keyword, wanted, came = error.validator, error.validator_value, _describe(error.instance)
     if keyword == "required":
         shape = shape_of(shape_of([error.schema]).properties.get(error.path[-1], ()))
         return (f"a required {shape.type_text}" if shape.types else "a required field"), "nothing"
@@ -155,7 +155,7 @@ def _words(error: Any) -> tuple[str, str]:
     return f"{keyword} {_json(wanted)}", came
 
 
-def describe(value: Any) -> str:
+def _describe(value: Any) -> str:
     """A value with its type. Of an object or an array only the size, as it may hold anything."""
     if isinstance(value, (dict, list)):
         what = "an object with {} field" if isinstance(value, dict) else "an array of {} item"

@@ -51,10 +51,10 @@ def choose(config: Config) -> Choice | None:
         )
     runner = runners.find(root, root / app.home)
     others = [other for other in peers if not (app.assembled and other.factory)]
-    return Choice(app, runner, in_home(app, _serve(app, runner)), tuple(others))
+    return Choice(app, runner, _in_home(app, _serve(app, runner)), tuple(others))
 
 
-def in_home(app: App, command: str) -> str:
+def _in_home(app: App, command: str) -> str:
     return f"cd {shlex.quote(str(app.home))} && {command}" if app.home.parts else command
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from ..errors import UsageError
 from ..runtime import store
 
-FILES = Path(__file__).parent / "agent_files"
+_FILES = Path(__file__).parent / "agent_files"
 
 _EVENTS = {"SessionStart": "start", "Stop": "stop"}
 _BEGIN, _END = "<!-- freshcheck:begin -->", "<!-- freshcheck:end -->"
@@ -43,9 +43,9 @@ def plan(root: Path) -> Plan:
     skill = root / ".claude/skills/freshcheck/SKILL.md"
     program, notes = _program(root)
     old = {path: _read(path) for path in (settings, guide, skill)}
-    ours = _read(FILES / "SKILL.md")
+    ours = _read(_FILES / "SKILL.md")
     new = {
-        settings: with_hooks(old[settings], program, settings),
+        settings: _with_hooks(old[settings], program, settings),
         guide: _with_section(old[guide], guide),
         skill: old[skill] or ours,
     }
@@ -72,7 +72,7 @@ def _read(path: Path) -> str:
         raise _unmergeable(path, "is not UTF-8") from None
 
 
-def with_hooks(text: str, program: str, path: Path) -> str:
+def _with_hooks(text: str, program: str, path: Path) -> str:
     """Claude Code's settings, with each of the hooks that they lack."""
     try:
         data = json.loads(text.removeprefix(_BOM).strip() or "{}")
@@ -95,7 +95,7 @@ def with_hooks(text: str, program: str, path: Path) -> str:
 
 
 def _with_section(text: str, path: Path) -> str:
-    section = _with_line_ends_of(text, f"{_BEGIN}\n{_read(FILES / 'section.md')}{_END}")
+    section = _with_line_ends_of(text, f"{_BEGIN}\n{_read(_FILES / 'section.md')}{_END}")
     if _BEGIN not in text and _END not in text:
         gap = "" if not text else "\n" if text.endswith("\n") else "\n\n"
         return text + _with_line_ends_of(text, gap) + section + _with_line_ends_of(text, "\n")

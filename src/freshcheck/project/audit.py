@@ -1,4 +1,4 @@
-"""What a receipt is worth today: verified against the tree, replayed, or written up."""
+"""What a receipt is worth today: verified against the tree, or replayed."""
 
 from __future__ import annotations
 
@@ -108,7 +108,7 @@ def _differences(old: Receipt, new: Receipt) -> Iterator[str]:
             "build": (after.get("stamp") or {}).get("build"),
             **{e["expect"]: "pass" if e["passed"] else "fail" for e in receipt.expectations},
             **{f"check {check['name']}": check["verdict"] for check in receipt.checks},
-            **{f"{c['path']}:{c['line']}": _ran(c) for c in receipt.canaries},
+            **{f"{c['path']}:{c['line']}": fate_of(c) for c in receipt.canaries},
         }
 
     was, now = facts(old), facts(new)
@@ -119,55 +119,9 @@ def _differences(old: Receipt, new: Receipt) -> Iterator[str]:
             yield f"environment {each.path}: {each.before} then, {each.after} now"
 
 
-def _ran(canary: dict[str, Any]) -> str:
+def fate_of(canary: dict[str, Any]) -> str:
     return "ran" if canary["fired"] else "did not run"
 
 
 def command_line(receipt: Receipt) -> str:
     return shlex.join(["freshcheck", *receipt.command])
-
-
-def rows(receipt: Receipt) -> list[tuple[str, str]]:
-    """The receipt as labelled lines."""
-    facts = receipt.environment
-    python, git = facts.get("python") or {}, facts.get("git") or {}
-    found = [("command", command_line(receipt)), ("time", receipt.time), ("tree", receipt.tree)]
-    if git:
-        dirty = ", with changes" if git["dirty"] else ""
-        found.append(("git", f"{git['branch']} at {(git['commit'] or 'no commit')[:12]}{dirty}"))
-    found += [("lock", f"{name} {digest}") for name, digest in receipt.locks.items()]
-    for name, side in (("before", receipt.before), ("after", receipt.after)):
-        if side and (stamp := side.get("stamp")):
-            found.append(
-                (name, f"{stamp['state']}, build {stamp['build']}, loaded {stamp['loaded']}")
-            )
-    found += [(check["verdict"] or "skipped", check["name"]) for check in receipt.checks]
-    if not receipt.checks:
-        found += [("pass" if e["passed"] else "FAIL", e["expect"]) for e in receipt.expectations]
-    found += [(_ran(c), f"{c['path']}:{c['line']}") for c in receipt.canaries[:12]]
-    if len(receipt.canaries) > 12:
-        fired = sum(canary["fired"] for canary in receipt.canaries)
-        found.append(("canaries", f"{fired} of {len(receipt.canaries)} ran"))
-    version = f"Python {python['version']}, " if python else ""
-    return [*found, ("environment", version + str(facts.get("os")))]
-
-
-def markdown(receipt: Receipt, audit: Audit) -> str:
-    lines = [f"### freshcheck: {_escaped(receipt.verdict)}", "", _escaped(receipt.summary), ""]
-    if audit.moved:
-        names = ", ".join(_code(path) for path, _ in audit.moved[:10])
-        lines += [f"**The tree has moved since:** {names}", ""]
-    lines += ["| | |", "|---|---|"]
-    lines += [f"| {_escaped(label)} | {_code(text)} |" for label, text in rows(receipt)]
-    return "\n".join(lines)
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|#&!~@])", r"\\\1", " ".join(text.split()))
-
-
-def _code(text: str) -> str:
-    text = " ".join(text.split()).replace("|", "\\|")
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    padding = " " if len(fence) > 1 else ""
-    return f"{fence}{padding}{text}{padding}{fence}"

@@ -62,13 +62,13 @@ def save_if_passed(
     if result.verdict not in (Verdict.VERIFIED, Verdict.UNPROVEN):
         note = f"It was not saved as {name!r}, because it did not pass."
     else:
-        file, variables = save_probe(config, name, flags)
+        file, variables = _save_probe(config, name, flags)
         note = f"Saved as the check {name!r} in {file.name}."
         note += f" Export {', '.join(variables)} to run it." if variables else ""
     return replace(result, notes=(*result.notes, note))
 
 
-def save_probe(config: Config, name: str, flags: Mapping[str, Any]) -> tuple[Path, list[str]]:
+def _save_probe(config: Config, name: str, flags: Mapping[str, Any]) -> tuple[Path, list[str]]:
     """Add a check. Returns its file, and the variables that now stand for its secrets."""
     concealer = Concealer(config.root)
     # A change from the base and a canary's line are true of one edit, and a check outlasts it.
