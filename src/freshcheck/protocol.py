@@ -5,13 +5,18 @@ and sends that name in the `Freshcheck-Probe` header. The worker that gets the r
 the plan and leaves its `Report` beside it. So the name is a secret that is good for one
 request, the right worker answers however many there are, and nothing but the stamp and an echo
 of the name ever crosses the network.
+
+The records here and in `runtime` are named tuples. A dataclass takes a millisecond to define, and
+every boot would pay that for each.
 """
 
 from __future__ import annotations
 
 import enum
 import json
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
 
 from .stamp import Stamp, State
 
@@ -53,8 +58,7 @@ class Cause(str, enum.Enum):
     ERROR = "error"
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(NamedTuple):
     """One reason why a process is not fresh. Times are seconds since the epoch."""
 
     path: str
@@ -65,8 +69,7 @@ class Fault:
     changed: float | None = None
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(NamedTuple):
     """An input as the process took it. The path is relative to the root, with forward slashes."""
 
     path: str
@@ -86,8 +89,7 @@ class Place(str, enum.Enum):
     END = "end"  # last in the node's `block`; for "handlers", when no handler matched
 
 
-@dataclass(frozen=True)
-class Mark:
+class Mark(NamedTuple):
     """The spot of one canary: a syntax node, told by its class name and its span in `ast` terms.
 
     A `match_case` has no span, so it goes by the span of its pattern.
@@ -100,18 +102,18 @@ class Mark:
     block: str = ""
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """What the command asks of the worker that gets one request."""
 
     hello: bool = False  # report, and do not call the app
     linger: float = 0.0  # stay busy this long, so that another worker takes the next hello
     marks: tuple[Mark, ...] = ()
-    sources: dict[str, str] = field(default_factory=dict)  # digest of each marked file
+    sources: Mapping[str, str] = MappingProxyType({})  # digest of each marked file
     reloader: bool = False  # also ask the framework's reloader what it watches
 
     def dumps(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)})
+        nested = {"marks": [mark._asdict() for mark in self.marks], "sources": dict(self.sources)}
+        return json.dumps({"format": FORMAT, **self._asdict(), **nested})
 
     @classmethod
     def loads(cls, text: str) -> Plan:
@@ -123,8 +125,7 @@ class Plan:
         return cls(data["hello"], data["linger"], marks, data["sources"], data["reloader"])
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(NamedTuple):
     """A worker's account of itself and of one request."""
 
     stamp: Stamp
@@ -145,7 +146,12 @@ class Report:
     done: bool = True  # False while the app still works on the request
 
     def dumps(self) -> str:
-        return json.dumps({"format": FORMAT, **vars(self)}, default=vars)
+        nested = {
+            "stamp": self.stamp._asdict(),
+            "faults": [fault._asdict() for fault in self.faults],
+            "inputs": [each._asdict() for each in self.inputs],
+        }
+        return json.dumps({"format": FORMAT, **self._asdict(), **nested})
 
     @classmethod
     def loads(cls, text: str) -> Report:
@@ -166,4 +172,4 @@ class Report:
         )
         for name in ("written", "fired", "named", "watched"):
             data[name] = tuple(data[name])
-        return cls(**{name: data[name] for name in cls.__dataclass_fields__})
+        return cls(**{name: data[name] for name in cls._fields})

@@ -66,14 +66,22 @@ def test_an_exhausted_inotify_limit(project, call):
     assert limit.run("cc", "-shared", "-fPIC", "-o", "limit.so", "limit.c").code == 0
     project.env["LD_PRELOAD"] = str(limit.root / "limit.so")
     server = project.app(added=True).start()
-    assert server.get().state == "fresh"
+    assert server.get().state == server.get().state == "fresh"
     project.edit("logic.py")
     assert server.get().state == "stale"
 
 
+@pytest.mark.parametrize("responses", [0, 1, 2])
+def test_an_edit_before_or_after_the_watches_start(project, serve, responses):
+    server = serve(apps.LOGIC)
+    assert [server.get().state for _ in range(responses)] == ["fresh"] * responses
+    project.edit("logic.py")
+    assert [server.get().state for _ in range(3)] == ["stale"] * 3
+
+
 def test_a_flood_of_file_events(project, serve):
     server = serve(apps.LOGIC)
-    assert server.get().state == "fresh"
+    assert server.get().state == server.get().state == "fresh"
     # The kernel merges an event with the one before it, so two files take turns.
     for number in range(20_000):
         os.utime(project.root / ("app.py", "freshcheck.toml")[number % 2])

@@ -29,8 +29,9 @@ def assert_old(server, file, *, state=None, path="/value", value="old"):
 
 
 def assert_fresh(server, value="old", path="/value"):
-    reply = server.get(path)
-    assert (reply.value, reply.state) == (value, "fresh"), (reply.files, server.output())
+    """Twice, as the second response starts the file watches that later ones rely on."""
+    for reply in (server.get(path), server.get(path)):
+        assert (reply.value, reply.state) == (value, "fresh"), (reply.files, server.output())
 
 
 def certain(mode):

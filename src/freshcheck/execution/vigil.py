@@ -66,7 +66,7 @@ class Vigil:
         if greeting and self._is_the_same(greeting):
             found = self._judged(greeting)
             lapses = {
-                path: replace(fault, reason=f"for part of the run: {fault.reason}")
+                path: fault._replace(reason=f"for part of the run: {fault.reason}")
                 for path, fault in self._lapses.items()
             }
             now = {

@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import sys
 import time
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from . import disk
 
 
-@dataclass(frozen=True)
-class Birth:
+class Birth(NamedTuple):
     pid: int
     at: float
     parent: int = 0

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Hashable
-from dataclasses import dataclass
 from types import CodeType, FrameType
+from typing import NamedTuple
 
 from .places import Places, Zone
 
@@ -36,8 +36,7 @@ _ONLOOKER, _FINDER = _within(_ONLOOKERS), _within(_FINDERS)
 _FILE_SERVER, _TEMPLATE_ENGINE = _within(_FILE_SERVERS), _within(_TEMPLATE_ENGINES)
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
+class Caller(NamedTuple):
     site: Hashable  # equal for two reads by the same code
     code: CodeType | None  # the nearest function outside the standard library
     through: frozenset[str]  # the standard-library modules and functions in between

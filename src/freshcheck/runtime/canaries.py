@@ -18,9 +18,9 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 
 from ..protocol import Mark, Plan
-from . import bytecode, disk, instrument, trail
+from . import bytecode, disk, instrument, names, trail
 from .imports import Imports
-from .places import Places
+from .places import Places, Zone
 
 # A generator from an earlier probe may still be running, so no two plans share a number.
 _numbers = itertools.count()
@@ -70,21 +70,25 @@ class Canaries:
         for number, position in self.positions.items():
             mark = plan.marks[position]
             self._marks.setdefault(mark.path, {})[number] = mark
+        self._names = {names.base(path) for path in self._marks}
         self._twins: dict[str, dict[CodeType, CodeType]] = {}
         self._originals: dict[int, CodeType] = {}  # by the id of the twin
+        self._swapped: list[FunctionType] = []
+        self._spreads = False  # a twin makes functions of other twins, as a module or a closure
 
     def arm(self) -> None:
         setattr(builtins, instrument.FIRE, trail.fire)
         self._imports.rewrite = self.twin
         for function in _functions():
             code = function.__code__
-            if (twin := self.twin(code)) is not code:
+            # Nearly every function is in a file that is already known to have no mark.
+            if self._twins.get(code.co_filename, True) and (twin := self.twin(code)) is not code:
                 function.__code__ = twin
+                self._swapped.append(function)
 
     def disarm(self) -> None:
-        """Closures and lazy imports made new functions from the twins, so look at all again."""
         self._imports.rewrite = None
-        for function in _functions() if self._originals else ():
+        for function in _functions() if self._spreads else self._swapped:
             if original := self._originals.get(id(function.__code__)):
                 function.__code__ = original
 
@@ -102,12 +106,15 @@ class Canaries:
         self._originals[id(twins[code])] = code
         for nested in code.co_consts:
             if isinstance(nested, CodeType) and nested in twins:
+                self._spreads = True
                 self._remember(nested, twins)
 
     def _compile(self, filename: str) -> dict[CodeType, CodeType]:
         path = os.path.abspath(filename)
+        if not self._may_lead_to_a_mark(path):
+            return {}
         relative = self._places.relative(path)
-        if relative not in self._marks and self._may_lead_to_a_mark(path):
+        if relative not in self._marks:
             relative = self._places.relative(os.path.realpath(path))
         source = disk.read(path) if relative in self._marks else None
         if source is None or disk.digest(source) != self.plan.sources.get(relative):
@@ -119,16 +126,17 @@ class Canaries:
             return instrument.counterparts(source, filename, self._marks[relative])
 
     def _may_lead_to_a_mark(self, path: str) -> bool:
-        """Through a link of its own or of a folder's. Resolving every module's path is slow."""
-        name = "/" + os.path.basename(path)
-        return any(f"/{marked}".endswith(name) for marked in self._marks) or os.path.islink(path)
+        """By its name or as a link. Resolving every module's path would be slow."""
+        if os.path.basename(path) in self._names:
+            return True
+        return self._places.zone(path) in (Zone.PROJECT, Zone.OUTSIDE) and os.path.islink(path)
 
 
-def _functions() -> Iterator[FunctionType]:
+def _functions() -> list[FunctionType]:
     frozen = gc.get_freeze_count() > _FROZEN_BY_THE_APP
     if frozen:
         gc.unfreeze()
     everything = gc.get_objects()
     if frozen:
         gc.freeze()
-    return (thing for thing in everything if type(thing) is FunctionType)
+    return [thing for thing in everything if type(thing) is FunctionType]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from ..protocol import Cause
 from ..stamp import State
@@ -28,11 +28,15 @@ class Copies:
             if parts[-1] == "__init__.py" and parts[1:] and home + parts[-1] not in self._sources:
                 self._homes[parts[-2]].add(home)
 
+    @property
+    def names(self) -> Container[str]:
+        return self._homes.keys()
+
     def check(self, loaded: Mapping[str, str]) -> None:
         by_top: dict[str, dict[str, str]] = defaultdict(dict)
         for name, file in loaded.items():
             top = name.partition(".")[0]
-            if top in self._homes and file.endswith(".py") and not top.startswith("__"):
+            if file.endswith(".py") and not top.startswith("__"):
                 ending = "/__init__.py" if os.path.basename(file) == "__init__.py" else ".py"
                 by_top[top][name.replace(".", "/") + ending] = os.path.abspath(file)
         for top, files in by_top.items():

@@ -16,8 +16,8 @@ from __future__ import annotations
 import enum
 import os
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
 from types import CodeType
+from typing import NamedTuple
 
 from ..protocol import Fault, Kind
 from ..stamp import State
@@ -45,21 +45,21 @@ def state_of(faults: Iterable[Fault]) -> State:
     return State.UNKNOWN if states else State.FRESH
 
 
-@dataclass(frozen=True, slots=True)
-class Holder:
+class Holder(NamedTuple):
     digest: str
     grip: Grip
     at: float
     code: CodeType | None = None  # what ran, if it was not compiled from the source at `digest`
 
 
-@dataclass(slots=True)
 class Content:
     """A module, a file or a native library, or the lack of one."""
 
-    path: str
-    kind: Kind
-    holders: dict[Hashable, Holder] = field(default_factory=dict)
+    __slots__ = ("holders", "kind", "path")
+
+    def __init__(self, path: str, kind: Kind) -> None:
+        self.path, self.kind = path, kind
+        self.holders: dict[Hashable, Holder] = {}
 
     def outdated(self, now: str) -> Holder | None:
         """The firmest holder of something other than what the disk holds now."""
@@ -90,8 +90,7 @@ def reason(kind: Kind, holder: Holder, now: str) -> str:
     return event if kind is not Kind.FILE else f"{event} at boot"
 
 
-@dataclass(frozen=True, slots=True)
-class Scan:
+class Scan(NamedTuple):
     """One look at a folder. `matches` says if the scan could have used a path below it."""
 
     names: frozenset[str]
@@ -107,8 +106,7 @@ def names_in(folder: str) -> frozenset[str]:
         return frozenset()
 
 
-@dataclass(frozen=True, slots=True)
-class Dependency:
+class Dependency(NamedTuple):
     """An installed module. There are too many to hash at boot, so it goes by its signature."""
 
     signature: disk.Signature | None

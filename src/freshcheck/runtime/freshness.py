@@ -17,7 +17,7 @@ class Freshness:
         self._ledger = ledger
         self._on_entry = on_entry
         self._queue: inotify.Queue | None = None
-        self._started = False
+        self._started = self._answered = False
         self._polled: set[str] = set()
         self._by_path: dict[str, list[Fault]] = {}
         self._faults: tuple[Fault, ...] = ()
@@ -29,7 +29,10 @@ class Freshness:
     def faults(self, *, full: bool = False) -> tuple[Fault, ...]:
         """The same tuple as last time, if nothing changed. `full` trusts no file event."""
         ledger = self._ledger
-        # A server that is only ever probed has no use for watches.
+        # Watches cost several full comparisons to set up. The first response, which somebody is
+        # waiting for, does without them, and so does a server that is only ever probed.
+        if not (full or self._answered):
+            self._answered = full = True
         moved = self._drain() if self._started or not full else set()
         if moved:
             moved = set(filter(ledger.knows, moved))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
 
@@ -118,10 +118,12 @@ class Imports:
                 past.enter(path, _namespace(modules[name]))
         self._swept, self._swept_at, self.count = set(modules), began, len(modules)
 
-    def loaded(self) -> dict[str, str]:
-        """The file of each imported module, by module name."""
+    def loaded(self, tops: Container[str]) -> dict[str, str]:
+        """The file of each imported module under these top-level names, by module name."""
         files = (
-            (n, _namespace(module).get("__file__")) for n, module in sys.modules.copy().items()
+            (name, _namespace(module).get("__file__"))
+            for name, module in sys.modules.copy().items()
+            if name.partition(".")[0] in tops
         )
         return {name: file for name, file in files if isinstance(file, str)}
 

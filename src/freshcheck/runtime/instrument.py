@@ -7,9 +7,8 @@ import contextlib
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from types import CodeType
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ..protocol import Mark, Place
 
@@ -68,8 +67,7 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-@dataclass(frozen=True)
-class _Spot:
+class _Spot(NamedTuple):
     node: ast.AST
     parent: ast.AST
     field: str

@@ -9,7 +9,6 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import replace
 from itertools import islice
 from types import CodeType
 
@@ -157,11 +156,11 @@ class Ledger:
         elif holder.code is not None and holder.digest == now:
             reason = "the process runs cached bytecode that is older than this source"
             fault = self._fault(entry.path, Grip.KEPT, reason, holder.at)
-            yield replace(fault, cause=Cause.BYTECODE)
+            yield fault._replace(cause=Cause.BYTECODE)
         elif BUILT_FROM in entry.holders:
             reason = "changed after the native library that it belongs to was loaded"
             fault = self._fault(entry.path, Grip.KEPT, reason, holder.at)
-            yield replace(fault, cause=Cause.UNBUILT)
+            yield fault._replace(cause=Cause.UNBUILT)
         else:
             reason = entries.reason(entry.kind, holder, now)
             yield self._fault(entry.path, holder.grip, reason, holder.at)
@@ -181,7 +180,7 @@ class Ledger:
     def _rebase(self, entry: Content) -> None:
         now = self.disk.digest(entry.path)
         for site, holder in list(entry.holders.items()):
-            entry.holders[site] = replace(holder, digest=now)
+            entry.holders[site] = holder._replace(digest=now)
 
     def _listing_faults(self, folder: str) -> Iterator[Fault]:
         now = entries.names_in(folder)

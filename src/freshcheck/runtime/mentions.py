@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from . import disk
 
@@ -26,8 +26,7 @@ _SPELLING = frozenset(
 )
 
 
-@dataclass(frozen=True)
-class _Unit:
+class _Unit(NamedTuple):
     """One top-level statement, or one function without the functions inside it."""
 
     binds: frozenset[str]

@@ -25,12 +25,12 @@ class Native:
 
     def enter_mapped(self) -> None:
         """Libraries that came in unseen: through cffi, through a linker, or before the ledger."""
-        for line in os.fsdecode(disk.read("/proc/self/maps") or b"").splitlines():
-            fields = line.split(None, 5)
+        places = self._ledger.places
+        lines = os.fsdecode(disk.read("/proc/self/maps") or b"").splitlines()
+        for fields in (line.split(None, 5) for line in lines if places.root in line):
             if len(fields) < 6 or "x" not in fields[1] or ".so" not in fields[5]:
                 continue
             path = fields[5].removesuffix(" (deleted)")
-            places = self._ledger.places
             ours = places.zone(path) is Zone.PROJECT and places.counts(path)
             if ours and not self._ledger.has_loaded(path):
                 digest = None if path == fields[5] else DOUBTFUL

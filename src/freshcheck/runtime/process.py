@@ -12,7 +12,6 @@ import sys
 import time
 from _thread import RLock
 from collections.abc import Callable
-from dataclasses import replace
 
 from ..protocol import ENV_HEAL, ENV_ROOT, ENV_SWITCH, Fault, Kind
 from ..stamp import Stamp, State
@@ -121,7 +120,7 @@ class Process:
                 return self._stamp
             self._stamped = self.faults = faults
             files = tuple(fault.path for fault in faults)
-            self._stamp = stamp = replace(self._stamp, state=entries.state_of(faults), files=files)
+            self._stamp = stamp = self._stamp._replace(state=entries.state_of(faults), files=files)
         self._log(stamp, faults)
         return stamp
 
@@ -157,7 +156,7 @@ class Process:
         ]
         loaded = _rfc3339(max(imported)) if imported else self._stamp.loaded
         digest = build.of_ledger(ledger, self._found, set(self._guessed))
-        self._stamp = replace(self._stamp, build=digest, loaded=loaded)
+        self._stamp = self._stamp._replace(build=digest, loaded=loaded)
         self._found = {}
         for callback in self.when_booted:
             callback()
@@ -165,7 +164,7 @@ class Process:
     def _sweep(self) -> None:
         self.imports.sweep()
         if self._copies and self._native:
-            self._copies.check(self.imports.loaded())
+            self._copies.check(self.imports.loaded(self._copies.names))
             self._native.enter_mapped()
             shadows.enter(self.ledger)
 
@@ -201,7 +200,7 @@ class Process:
         if self._freshness:
             self._freshness.close()
         self._freshness = self._stamped = None
-        self._stamp = replace(self._stamp, boot=_new_id())
+        self._stamp = self._stamp._replace(boot=_new_id())
 
 
 def _new_id() -> str:

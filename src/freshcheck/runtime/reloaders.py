@@ -7,7 +7,6 @@ import gc
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from ..protocol import Kind, Report
@@ -25,7 +24,7 @@ def with_watch_set(report: Report) -> Report:
             watched = (
                 i.path for i in report.inputs if watches(_trial(report, i.path, i.kind, i.digests))
             )
-            return replace(report, reloader=name, watched=tuple(watched))
+            return report._replace(reloader=name, watched=tuple(watched))
     return report
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import deque
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from . import disk, names
 from .patterns import Patterns
@@ -13,8 +13,7 @@ from .patterns import Patterns
 LIMIT = 100_000
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(NamedTuple):
     """Paths are relative to the root. A folder's key ends with a slash; the root's is empty."""
 
     folders: dict[str, frozenset[str]]
