@@ -135,6 +135,12 @@ def _uvicorn(module: Any) -> None:
     _after(module.Config, "load", "loaded_app", _asgi)
 
 
+def _uvicorn_server(module: Any) -> None:
+    from .runtime import haste
+
+    haste.hasten(module)
+
+
 def _uvicorn_lifespan(module: Any) -> None:
     """A failed startup handler is a message and no exception, and the reloader outlives it too."""
     original = module.LifespanOn.send
@@ -172,6 +178,7 @@ def _wsgiref(module: Any) -> None:
 
 _PATCHES: dict[str, Callable[[Any], None]] = {
     "uvicorn.config": _uvicorn,
+    "uvicorn.server": _uvicorn_server,
     "uvicorn.lifespan.on": _uvicorn_lifespan,
     "hypercorn.app_wrappers": _hypercorn,
     "hypercorn.utils": lambda m: _note_crashes(m, "load_application"),
