@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import difflib
 import os
 import re
 import sys
@@ -180,6 +179,8 @@ def _read_file(file: Path) -> dict[str, Any]:
 
 def _read_setting(key: str, value: object, place: str, label: str) -> object:
     if key not in _KEYS:
+        import difflib
+
         near = difflib.get_close_matches(key.lower(), _KEYS, n=1, cutoff=0.55)
         raise UsageError(
             f"{place}unknown key `{key}`." + (f" Did you mean `{near[0]}`?" if near else ""),

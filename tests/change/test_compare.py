@@ -3,7 +3,8 @@ import textwrap
 
 import pytest
 
-from freshcheck.change import FileChange, compare_source
+from freshcheck.change.canary import FileChange
+from freshcheck.change.compare import compare_source
 from freshcheck.runtime.instrument import FIRE, instrument
 
 

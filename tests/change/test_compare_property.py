@@ -7,7 +7,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from freshcheck.change import compare_source
+from freshcheck.change.compare import compare_source
 from freshcheck.runtime.instrument import FIRE, instrument
 
 # `#` becomes a number of its own, `?` one of the inputs, and `@` a block.

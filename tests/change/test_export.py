@@ -2,7 +2,9 @@ import os
 
 import pytest
 
-from freshcheck.change import export, export_base, read_change, remember_verified
+from freshcheck.change import export
+from freshcheck.change.export import export_base
+from freshcheck.change.reading import read_change, remember_verified
 from freshcheck.errors import FreshcheckError
 
 

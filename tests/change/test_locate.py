@@ -1,6 +1,6 @@
 import pytest
 
-from freshcheck.change import canary_at
+from freshcheck.change.locate import canary_at
 from freshcheck.errors import UsageError
 
 SOURCE = '''\

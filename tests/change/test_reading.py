@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from freshcheck.change import read_change, remember_verified
+from freshcheck.change.reading import read_change, remember_verified
 from freshcheck.errors import UsageError
 from freshcheck.runtime import disk
 

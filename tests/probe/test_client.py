@@ -12,9 +12,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from freshcheck.errors import UnreachableError
-from freshcheck.probe.client import SIZE_LIMIT, Client
+from freshcheck.errors import UnreachableError, UsageError
+from freshcheck.probe.client import Client
+from freshcheck.probe.client.incoming import SIZE_LIMIT
 from freshcheck.probe.request import Cookie, Request, build_request
+
+# A request that may follow redirects goes through httpx, and any other one straight to the socket.
+either_way = pytest.mark.parametrize("follow", [False, True], ids=["direct", "routed"])
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -83,8 +87,7 @@ def serve():
 def test_a_request_arrives_and_its_answer_comes_back(serve):
     server = serve({"/api/orders": reply(201, b"made", X_Id="7")})
     request = build_request("/orders", data=["qty=2"], headers=["X-Name: é", "Accept:"])
-    with Client(server.url + "/api") as client:
-        response = client.send(request)
+    response = Client(server.url + "/api").send(request)
     (seen,) = server.seen
     assert (seen.method, seen.body, seen.headers["Accept"]) == ("POST", b"qty=2", None)
     assert seen.headers["X-Name"].encode("latin-1").decode() == "é"
@@ -101,10 +104,49 @@ def test_a_request_arrives_and_its_answer_comes_back(serve):
         ("/é x\r\n#part", "/%C3%A9%20x%0D%0A"),
     ],
 )
-def test_the_path_is_sent_as_given(serve, path, target):
+@either_way
+def test_the_path_is_sent_as_given(serve, path, target, follow):
     server = serve()
-    Client(server.url).send(Request(path))
+    Client(server.url).send(Request(path, follow=follow))
     assert server.seen[0].target == target
+
+
+@pytest.mark.parametrize(
+    ("flags", "length"),
+    [
+        ({}, None),
+        ({"method": "POST"}, "0"),
+        ({"data": ["é=1"], "headers": ["Host: shop.test", "User-Agent:", "X-Empty;"]}, "4"),
+        ({"method": "PUT", "data": ["a"], "headers": ["Transfer-Encoding:"], "user": "a:b"}, "1"),
+        ({"cookies": ["a=1"], "headers": ["Cookie: b=2", "Accept: text/html"]}, None),
+    ],
+)
+def test_both_back_ends_send_the_same_request(serve, flags, length):
+    server = serve()
+    for follow in (False, True):
+        Client(server.url).send(build_request("/a?b=c", follow=follow, **flags))
+    direct, routed = ((s.method, s.target, s.headers.items(), s.body) for s in server.seen)
+    assert direct == routed
+    assert server.seen[0].headers["Content-Length"] == length
+
+
+@either_way
+def test_early_hints_and_chunks_are_not_the_answer(serve, follow):
+    answer = b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 201 Created\r\n"
+    answer += b"Transfer-Encoding: chunked\r\n\r\n2\r\nhe\r\n3\r\nllo\r\n0\r\n\r\n"
+    server = serve({"/": endless(answer, b"", 0.01)})
+    response = Client(server.url).send(Request("/", follow=follow))
+    assert (response.status, response.body, response.header("Link")) == (201, b"hello", None)
+
+
+@either_way
+def test_a_malformed_header_is_refused_without_being_shown(serve, follow):
+    server = serve()
+    request = Request("/", headers=(("X-Token", "hunter2\0"),), follow=follow)
+    with pytest.raises(UsageError, match="not valid HTTP") as raised:
+        Client(server.url).send(request)
+    assert "hunter2" not in str(raised.value)
+    assert not server.seen
 
 
 def test_each_send_has_a_new_connection(serve):
@@ -128,7 +170,7 @@ def test_a_host_that_is_not_loopback_goes_through_the_proxy(serve, monkeypatch):
     proxy, server = serve(), serve()
     monkeypatch.setenv("http_proxy", proxy.url)
     monkeypatch.setenv("no_proxy", "")
-    monkeypatch.setattr("freshcheck.probe.client._is_loopback", lambda host: False)
+    monkeypatch.setattr("freshcheck.probe.client.outgoing.is_loopback", lambda host: False)
     Client(server.url).send(Request("/a"))
     assert [seen.target for seen in proxy.seen] == [f"{server.url}/a"]
 
@@ -214,9 +256,10 @@ def test_a_body_is_decompressed(serve, encoding, body):
     ],
     ids=["silent", "dripping-headers", "dripping-body"],
 )
-def test_the_timeout_is_a_deadline(serve, route):
+@either_way
+def test_the_timeout_is_a_deadline(serve, route, follow):
     with pytest.raises(UnreachableError, match=r"within 0\.2 s"):
-        Client(serve({"/": route}).url, timeout=0.2).send(Request("/"))
+        Client(serve({"/": route}).url, timeout=0.2).send(Request("/", follow=follow))
 
 
 @pytest.mark.parametrize(
@@ -227,13 +270,21 @@ def test_the_timeout_is_a_deadline(serve, route):
         (reply(200, b"short", Content_Length=9, Connection="close"), "No whole answer"),
         (reply(200, gzip.compress(b"hello")[:-9], Content_Encoding="gzip"), "cut short"),
         (reply(200, b"x", Content_Encoding="br"), "compressed with br"),
-        (reply(302, Location="/"), "more than 20 times"),
-        (reply(302, Location="shop://orders"), "not an HTTP URL"),
+        (lambda handler: setattr(handler, "close_connection", True), "without (sending )?a resp"),
     ],
 )
-def test_a_bad_answer_is_named(serve, route, said):
+@either_way
+def test_a_bad_answer_is_named(serve, route, said, follow):
     with pytest.raises(UnreachableError, match=said):
-        Client(serve({"/": route}).url).send(Request("/", follow=True))
+        Client(serve({"/": route}).url).send(Request("/", follow=follow))
+
+
+@pytest.mark.parametrize(
+    ("location", "said"), [("/", "more than 20 times"), ("shop://orders", "not an HTTP URL")]
+)
+def test_a_bad_redirect_is_named(serve, location, said):
+    with pytest.raises(UnreachableError, match=said):
+        Client(serve({"/": reply(302, Location=location)}).url).send(Request("/", follow=True))
 
 
 def test_the_size_limit_counts_after_decompression(serve):
@@ -242,12 +293,13 @@ def test_the_size_limit_counts_after_decompression(serve):
         Client(serve({"/": route}).url).send(Request("/"))
 
 
-def test_a_port_with_no_listener_is_unreachable():
+@either_way
+def test_a_port_with_no_listener_is_unreachable(follow):
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{held.getsockname()[1]}"
-        with pytest.raises(UnreachableError, match=url):
-            Client(url, timeout=2).send(Request("/"))
+        with pytest.raises(UnreachableError, match=f"Could not connect to {url}"):
+            Client(url, timeout=2).send(Request("/", follow=follow))
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
@@ -261,4 +313,4 @@ def test_an_unknown_certificate_needs_insecure(serve, tmp_path):
         Client(url).send(Request("/"))
     assert Client(url).send(Request("/", insecure=True)).status == 200
     with pytest.raises(UnreachableError, match="within"):
-        Client(url, insecure=True, timeout=0.3).send(Request("/drip"))
+        Client(url, timeout=0.3).send(Request("/drip", insecure=True))

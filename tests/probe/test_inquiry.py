@@ -159,6 +159,22 @@ def test_a_broken_edit_does_not_cost_the_running_server(project):
     assert server.get().value == "newer"
 
 
+def test_an_interrupt_that_lands_in_a_finaliser_is_not_lost(project):
+    script = """
+        import signal, threading
+        from freshcheck import cli
+
+        class Doomed:
+            def __del__(self):
+                signal.raise_signal(signal.SIGTERM)
+
+        cli._run = lambda args: [bool(Doomed()), threading.Event().wait(60)]
+        cli.main()
+    """
+    run = project.write({"script.py": script}).run("python", "script.py")
+    assert (run.code, run.err) == (128 + signal.SIGTERM, "")
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_no_process(project, number):
     project.app(logic="import threading\nopen('../booting', 'w')\nthreading.Event().wait()")

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 
 from .canary import Canary, FileChange
 from .git import Blob, GitError
+from .pairing import compare_versions
 from .roles import Role
 from .snapshot import Snapshot
 from .tree import Tree
-from .versions import Version, compare_versions
+from .versions import Version
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from ..runtime import names
 from . import roles
 from .git import Repository
 from .reading import Change, Reading
-from .tree import Tree, read_tree
+from .tree import Tree, tree_against
 from .versions import Version
 
 #: Of the files that git does not track. They are copied, never linked, because the old code
@@ -191,7 +191,7 @@ class _Copier:
 def _check_unmoved(reading: Reading, root: Path) -> None:
     """A file that was edited after the change was read has been copied as if it were old."""
     tree, repository = reading.tree, Repository.around(root)
-    now = read_tree(repository or tree.repository, root, tree.revision, tree.ignore)
+    now = tree_against(repository or tree.repository, root, tree.revision, tree.ignore)
     for path, entry in now.entries.items():
         copied = entry.blob is not None and path not in tree.entries
         if copied and entry.role is roles.Role.CERTAIN and reading.keeps(path, True):

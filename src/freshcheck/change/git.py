@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import hashlib
 import os
 import subprocess
@@ -71,7 +70,7 @@ class Repository:
             return cls(Path(top), head)
         if done.returncode == 1 and output:
             return cls(Path(output), None)
-        if b"not a git repository" in done.stderr or b"in a work tree" in done.stderr:
+        if _is_outside(done):
             return None
         raise _refusal(folder, "rev-parse", done)
 
@@ -92,6 +91,8 @@ class Repository:
         refs = self._run(
             "for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/tags", "refs/remotes"
         )
+        import difflib
+
         choices = [*os.fsdecode(refs).split(), "HEAD"]
         nearest = difflib.get_close_matches(revision, choices, 1, 0)[0]
         raise UsageError(
@@ -138,10 +139,7 @@ class Repository:
 
         Nested repositories and the insides of those environments are left out.
         """
-        paths = self._records("ls-files", "-z", "--others", *_EXCLUDES)
-        environments = [p.rpartition("/")[0] for p in paths if p.endswith("/pyvenv.cfg")]
-        inside = tuple(f"{folder}/" for folder in environments)
-        return [p for p in paths if not p.endswith("/") and not p.startswith(inside)], environments
+        return _without_environments(self._records("ls-files", "-z", "--others", *_EXCLUDES))
 
     def ignored(self) -> list[str]:
         """A folder that is ignored as a whole is one entry."""
@@ -180,6 +178,32 @@ class Repository:
         if done.returncode:
             raise _refusal(self.top, arguments[0], done)
         return done.stdout
+
+
+def files_under(folder: Path) -> list[str] | None:
+    """The tracked and the untracked files in one call, relative to `folder`. None outside git."""
+    try:
+        done = _git(folder, "ls-files", "-z", "-t", "--cached", "--others", *_EXCLUDES)
+    except FileNotFoundError:
+        return None
+    if _is_outside(done):
+        return None
+    if done.returncode:
+        raise _refusal(folder, "ls-files", done)
+    records = os.fsdecode(done.stdout).split("\0")[:-1]
+    tracked = dict.fromkeys(record[2:] for record in records if record[0] != "?")
+    return [*tracked, *_without_environments([r[2:] for r in records if r[0] == "?"])[0]]
+
+
+def _without_environments(paths: list[str]) -> tuple[list[str], list[str]]:
+    environments = [p.rpartition("/")[0] for p in paths if p.endswith("/pyvenv.cfg")]
+    inside = tuple(f"{folder}/" for folder in environments)
+    return [p for p in paths if not p.endswith("/") and not p.startswith(inside)], environments
+
+
+def _is_outside(done: subprocess.CompletedProcess[bytes]) -> bool:
+    reasons = (b"not a git repository", b"in a work tree")
+    return done.returncode != 0 and any(reason in done.stderr for reason in reasons)
 
 
 def _git(folder: Path, *arguments: str, input: bytes = b"") -> subprocess.CompletedProcess[bytes]:

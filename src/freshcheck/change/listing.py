@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from . import roles
-from .git import Repository
+from .git import Repository, files_under
 
 
 def python_files(root: Path) -> list[str]:
@@ -16,14 +16,8 @@ def python_files(root: Path) -> list[str]:
 
 def project_files(root: Path) -> list[str]:
     """Relative to the root. In git, without the ignored ones, and with the deleted ones."""
-    repository = Repository.around(root)
-    if repository is None:
-        paths = _walk(root)
-    else:
-        # Run from the root, git lists only what is under it.
-        here = Repository(root, repository.head)
-        paths = [*here.tracked(), *here.untracked()[0]]
-    return [path for path in paths if not roles.is_litter(path)]
+    paths = files_under(root)
+    return [path for path in (_walk(root) if paths is None else paths) if not roles.is_litter(path)]
 
 
 def git_state(root: Path) -> dict[str, object] | None:

@@ -9,17 +9,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..errors import UsageError
 from ..runtime import disk
-from ..runtime.patterns import Patterns
 from . import roles
 from .canary import FileChange
 from .edit import Since, including, since
-from .git import Repository
+from .pairing import compare_versions
 from .roles import Role
 from .snapshot import Snapshot, load_snapshots, save_snapshots
 from .tree import Tree, read_tree
-from .versions import Version, compare_versions
+from .versions import Version
 
 _LINK_HOPS = 8
 
@@ -30,7 +28,6 @@ class Reading:
 
     tree: Tree
     files: Mapping[str, FileChange]
-    whole: bool  # a base was given, so the edit is all of the change
     snapshots: Sequence[Snapshot]
     latest: Since | None
     previous: Since | None
@@ -55,7 +52,7 @@ class Reading:
     @functools.cached_property
     def start(self) -> Since | None:
         """The comparison that gives the edit, or None if that is all of the change."""
-        if self.whole or self.latest is None:
+        if self.tree.base is not None or self.latest is None:
             return None
         if self.has_moved:
             return self.latest
@@ -151,26 +148,22 @@ class Change:
 
 def read_change(root: Path, *, base: str | None = None, ignore: Sequence[str] = ()) -> Change:
     """Compare the working tree with `base`, by default HEAD. Nothing is written."""
-    repository = Repository.around(root)
-    if repository is None:
-        if base is not None:
-            raise UsageError(
-                f"There is no revision {base!r}: {root} is not in a git repository, "
-                "or git is not installed.",
-                next="Leave out --base.",
-            )
+    return change_in(read_tree(root, base=base, ignore=ignore))
+
+
+def change_in(tree: Tree | None) -> Change:
+    """The slow half of `read_change`, for a tree that was read earlier."""
+    if tree is None:
         return Change()
-    revision = repository.head if base is None else repository.commit(base)
-    tree = read_tree(repository, root, revision, Patterns(ignore))
     parts = {p: (e.old, e.new) for p, e in tree.entries.items() if e.role is not Role.NONE}
     files = {
         path: replace(found, certain=tree.entries[path].role is Role.CERTAIN)
         for path, found in compare_versions(parts).items()
     }
-    snapshots = load_snapshots(root)
+    snapshots = load_snapshots(tree.root)
     latest = since(snapshots[0], tree, files) if snapshots else None
     previous = None
-    if latest and base is None:
+    if latest and tree.base is None:
         # Only certain Python is sure to survive narrowing. Without any, it may turn out that
         # nothing has moved, and then the edit starts at the snapshot before.
         settled = any(r is Role.CERTAIN and roles.is_python(p) for p, r in latest.moved.items())
@@ -178,7 +171,7 @@ def read_change(root: Path, *, base: str | None = None, ignore: Sequence[str] = 
             previous = since(snapshots[1], tree, files)
         for comparison in filter(None, (latest, previous)):
             files = {path: including(f, comparison.edit.get(path)) for path, f in files.items()}
-    return _change(Reading(tree, files, base is not None, snapshots, latest, previous))
+    return _change(Reading(tree, files, snapshots, latest, previous))
 
 
 def remember_verified(root: Path, change: Change) -> None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..errors import UsageError
 from ..runtime.patterns import Patterns
 from . import roles
 from .git import LINK, SUBMODULE, Blob, Repository
@@ -32,7 +33,9 @@ class Tree:
     """Paths are relative to the project's root. The rest of the repository is under `../`."""
 
     repository: Repository
+    root: Path
     prefix: str  # from the top of the repository to the root
+    base: str | None  # as the user gave it
     revision: str | None
     ignore: Patterns
     entries: dict[str, Entry] = field(default_factory=dict)
@@ -98,9 +101,30 @@ class Tree:
         self._stored.update(self.repository.contents(b for b in blobs if b not in self._stored))
 
 
-def read_tree(repository: Repository, root: Path, revision: str | None, ignore: Patterns) -> Tree:
+def read_tree(root: Path, *, base: str | None = None, ignore: Sequence[str] = ()) -> Tree | None:
+    """The working tree against `base`, by default HEAD. None outside git. Nothing is written."""
+    repository = Repository.around(root)
+    if repository is None:
+        if base is not None:
+            raise UsageError(
+                f"There is no revision {base!r}: {root} is not in a git repository, "
+                "or git is not installed.",
+                next="Leave out --base.",
+            )
+        return None
+    revision = repository.head if base is None else repository.commit(base)
+    return tree_against(repository, root, revision, Patterns(ignore), base)
+
+
+def tree_against(
+    repository: Repository,
+    root: Path,
+    revision: str | None,
+    ignore: Patterns,
+    base: str | None = None,
+) -> Tree:
     prefix = Path(os.path.relpath(root.resolve(), repository.top.resolve())).as_posix()
-    tree = Tree(repository, prefix, revision, ignore)
+    tree = Tree(repository, root, prefix, base, revision, ignore)
     untracked, environments = repository.untracked()
     tree.environments.extend(environments)
     known = repository.dirty()

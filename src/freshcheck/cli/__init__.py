@@ -23,9 +23,20 @@ def _unwind(number: int, frame: object) -> NoReturn:
     raise _Signalled(number)
 
 
+def _insist(unraisable: sys.UnraisableHookArgs) -> None:
+    """Python drops what is raised inside a finaliser, and one runs after every import."""
+    if not isinstance(unraisable.exc_value, _Signalled):
+        sys.__unraisablehook__(unraisable)
+        return
+    import threading
+
+    threading.Timer(0.001, os.kill, (os.getpid(), *unraisable.exc_value.args)).start()
+
+
 def main() -> NoReturn:
     # Nearly all that a command allocates is imported code, which the collector need not search.
     gc.set_threshold(100_000)
+    sys.unraisablehook = _insist
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
         if number and (name == "SIGINT" or signal.getsignal(number) is not signal.SIG_IGN):

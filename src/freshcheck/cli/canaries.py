@@ -14,7 +14,7 @@ from .terminal import plain, print_json, print_lines
 @options.as_json
 def canary(check: bool, remove: bool, as_json: bool) -> int:
     """List the `canary("name")` calls that were placed by hand."""
-    from ..change import find_placed, remove_placed
+    from ..change.placed import find_placed, remove_placed
     from ..config import load_config
     from .exits import CODES
 

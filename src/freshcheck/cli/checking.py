@@ -35,7 +35,7 @@ def check(
     from ..probe import junit as xml
     from ..project.checking import run_checks
     from ..server.session import ServerOptions
-    from .recording import recorded
+    from .recording import Recording
 
     config = load_config(url=flags.pop("url"), command=flags.pop("command"))
     if listing:
@@ -51,7 +51,7 @@ def check(
             xml.write(junit, "check", result.cases())
         return result
 
-    return recorded(config, run, _lines, as_json=as_json, made=[junit] if junit else [])
+    return Recording(config).begin().of(run, _lines, as_json=as_json, made=[junit] if junit else [])
 
 
 def _progress(checked: Checked) -> None:

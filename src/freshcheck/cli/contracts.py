@@ -45,7 +45,7 @@ def contract(as_json: bool, **flags: Any) -> int:
     from ..contract import check_contract
     from ..contract.result import ContractResult
     from .contract_report import lines
-    from .recording import recorded
+    from .recording import Recording
 
     def run() -> ContractResult:
         progress = _Progress()
@@ -56,7 +56,7 @@ def contract(as_json: bool, **flags: Any) -> int:
 
     config = load_config(url=flags["url"], command=flags["command"])
     made = [Path(flags["junit"])] if flags["junit"] else []
-    return recorded(config, run, lines, as_json=as_json, made=made)
+    return Recording(config).begin().of(run, lines, as_json=as_json, made=made)
 
 
 class _Progress:

@@ -27,9 +27,8 @@ def execute(cmd: tuple[str, ...], as_json: bool, **flags: Any) -> int:
     from ..config import load_config
     from ..execution import ExecResult, execute
     from ..probe.verdict import Verdict
-    from . import report
     from .exits import CODES
-    from .recording import recorded
+    from .recording import Recording
 
     def run() -> ExecResult:
         with terminal.stdout_to_stderr(as_json):
@@ -41,4 +40,4 @@ def execute(cmd: tuple[str, ...], as_json: bool, **flags: Any) -> int:
 
     config = load_config(url=flags["url"], command=flags["command"])
     # Standard output is the command's, for whatever it is piped to.
-    return recorded(config, run, report.lines, as_json=as_json, code=code, to_stderr=True)
+    return Recording(config).begin().of(run, as_json=as_json, code=code, to_stderr=True)

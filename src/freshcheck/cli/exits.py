@@ -41,8 +41,8 @@ def _report_verdict(error: UnreachableError | StrangerError, as_json: bool) -> i
     import os
     from pathlib import Path
 
-    from ..probe.inquiry import result_of_error
     from ..probe.redaction import Redactor
+    from ..probe.result import result_of_error
     from ..runtime.root import find_root
     from .report import print_result
 

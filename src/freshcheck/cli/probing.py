@@ -44,22 +44,21 @@ def probe(
     """
     from ..config import load_config
     from ..probe import probe
-    from . import report
-    from .recording import recorded
+    from .recording import Recording
 
     config = load_config(url=flags["url"], command=flags["command"])
     if save is not None:
         from ..project import settings
 
         settings.require_savable(config, save, flags)
+    recording = Recording(config)
+    run = partial(probe, path, meanwhile=recording.begin, **flags)
     if contract or openapi:
         from ..contract import probe_contract
 
-        run = partial(probe_contract, path, openapi=openapi, **flags)
-    else:
-        run = partial(probe, path, **flags)
+        run = partial(probe_contract, path, openapi=openapi, meanwhile=recording.begin, **flags)
     if save is None:
-        return recorded(config, run, report.lines, as_json=as_json)
+        return recording.of(run, as_json=as_json)
     saving = partial(settings.save_if_passed, config, save, {"path": path, **flags})
     made = [config.file or config.root / "freshcheck.toml"]
-    return recorded(config, lambda: saving(run()), report.lines, as_json=as_json, made=made)
+    return recording.of(lambda: saving(run()), as_json=as_json, made=made)

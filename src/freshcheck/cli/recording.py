@@ -4,60 +4,82 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from ..config import Config
 from ..errors import StrangerError, UnreachableError
-from ..probe.inquiry import result_of_error
 from ..probe.redaction import Redactor
-from ..probe.result import ProbeResult
-from ..project.concealment import Concealer
-from ..project.recorder import Recorder
 from ..server import logs
 from . import report, terminal
 from .exits import CODES
 
-R = TypeVar("R", bound=ProbeResult)
+if TYPE_CHECKING:
+    from ..probe.result import ProbeResult
+    from ..project.recorder import Recorder
+
+R = TypeVar("R", bound="ProbeResult")
 
 # These are about this run's output, so a replay leaves them out.
 _NOT_REPLAYED = ("as_json", "save", "junit")
 
 
-def recorded(
-    config: Config,
-    run: Callable[[], R],
-    lines: Callable[[R], Iterable[str]],
-    *,
-    as_json: bool,
-    code: Callable[[R], int] = lambda result: CODES[result.verdict.value],
-    made: Collection[Path] = (),
-    to_stderr: bool = False,
-) -> int:
-    """`made` are the files that the command itself writes."""
-    context, concealer = click.get_current_context(), Concealer(config.root)
-    command = _command_line(context, concealer.flags(context.params))
-    recorder = Recorder(config, list(command))
-    result: ProbeResult
-    try:
-        result = own = run()
-        exit_code, text = code(own), lines(own)
-    except (UnreachableError, StrangerError) as error:
-        result = result_of_error(error).redacted(Redactor(config.root))
-        exit_code, text = CODES[result.verdict.value], report.lines(result)
-    logs.blot(config.root, Redactor(config.root, concealer.invented.values()).same_length)
-    output = result.to_json()
-    try:
-        output["receipt"] = recorder.finish(output, exit_code, result.report, made).id
-    except OSError as error:
-        terminal.say(f"no receipt was stored: {error}")
-    if as_json:
-        terminal.print_json(output)
-    else:
-        with terminal.stdout_to_stderr(to_stderr):
-            terminal.print_lines(text)
-    return exit_code
+class Recording:
+    """It imports nothing until it begins, which a probe puts off until its server is booting."""
+
+    def __init__(self, config: Config) -> None:
+        self._config, self._context = config, click.get_current_context()
+        self._recorder: Recorder | None = None
+        self._secrets: Collection[str] = ()
+
+    def begin(self) -> Recording:
+        """Note the tree that the receipt will be for. Call it before the first request."""
+        from ..project.concealment import Concealer
+        from ..project.recorder import Recorder
+
+        if self._recorder is None:
+            concealer = Concealer(self._config.root)
+            command = list(_command_line(self._context, concealer.flags(self._context.params)))
+            self._secrets = concealer.invented.values()
+            self._recorder = Recorder(self._config, command)
+        return self
+
+    def of(
+        self,
+        run: Callable[[], R],
+        lines: Callable[[R], Iterable[str]] = report.lines,
+        *,
+        as_json: bool,
+        code: Callable[[R], int] = lambda result: CODES[result.verdict.value],
+        made: Collection[Path] = (),
+        to_stderr: bool = False,
+    ) -> int:
+        """`made` are the files that the command itself writes."""
+        root = self._config.root
+        result: ProbeResult
+        try:
+            result = own = run()
+            exit_code, text = code(own), lines(own)
+        except (UnreachableError, StrangerError) as error:
+            from ..probe.result import result_of_error
+
+            result = result_of_error(error).redacted(Redactor(root))
+            exit_code, text = CODES[result.verdict.value], report.lines(result)
+        recorder = self.begin()._recorder
+        assert recorder
+        logs.blot(root, Redactor(root, self._secrets).same_length)
+        output = result.to_json()
+        try:
+            output["receipt"] = recorder.finish(output, exit_code, result.report, made).id
+        except OSError as error:
+            terminal.say(f"no receipt was stored: {error}")
+        if as_json:
+            terminal.print_json(output)
+        else:
+            with terminal.stdout_to_stderr(to_stderr):
+                terminal.print_lines(text)
+        return exit_code
 
 
 def _command_line(context: click.Context, values: Mapping[str, Any]) -> Iterator[str]:

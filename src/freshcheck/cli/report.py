@@ -5,15 +5,18 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from ..probe.diff import Difference
 from ..probe.expectation import Outcome
-from ..probe.result import CanaryResult, ProbeResult, Side
 from ..probe.verdict import Verdict
 from ..protocol import Fault
 from ..stamp import Stamp
 from . import terminal
 from .terminal import plain, styled, value
+
+if TYPE_CHECKING:
+    from ..probe.diff import Difference
+    from ..probe.result import CanaryResult, ProbeResult, Side
 
 _MOST = 8
 

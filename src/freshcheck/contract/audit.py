@@ -6,21 +6,22 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from ..change import Change, read_change
+from ..change.movement import has_moved
+from ..change.reading import Change, read_change
 from ..errors import StrangerError, UnreachableError, UsageError
-from ..probe import before, breakage, exchange
+from ..probe import before, breakage
 from ..probe.checks import Check
-from ..probe.inquiry import bystander_of, has_moved, result_of_error
+from ..probe.inquiry import bystander_of
 from ..probe.question import Question
 from ..probe.request import Request
 from ..probe.response import Response
-from ..probe.result import Side
+from ..probe.result import Side, result_of_error
 from ..probe.tally import Tally
 from ..probe.verdict import Evidence, Verdict, judge
 from ..runtime import disk
 from ..server import freshness
 from ..server.hello import hello
-from ..server.session import Restart, ServerOptions, Session
+from ..server.session import ServerOptions, Session
 from ..stamp import State
 from . import advice, conformance, differences, plan, sources
 from .description import Description
@@ -55,9 +56,8 @@ def run_audit(brief: Brief, options: ServerOptions) -> ContractResult:
     in_tree = brief.where.in_tree()
     try:
         with Session(config, options) as session:
-            will_restart = options.restart is not Restart.NEVER
-            breakage.refuse_if_broken(config.root, session.running, change, restart=will_restart)
-            session.serve(meanwhile=exchange.warm_up)
+            breakage.refuse_if_broken(session, change)
+            session.serve()
             return _Audit(brief, session, change, in_tree, content).conduct()
     except (UnreachableError, StrangerError) as error:
         return ContractResult(**vars(result_of_error(error)))
@@ -181,7 +181,7 @@ class _Audit:
         moved = _content(brief) != self._content
         evidence, canaries = tally.weigh(
             Evidence(
-                moved=moved or has_moved(self._config, self._change, brief.demands.base, written),
+                moved=moved or has_moved(self._change, written),
                 failed=any(each.violations for each in self._checked)
                 or bool(drift)
                 or (bool(breaking) and not brief.allow_breaking),

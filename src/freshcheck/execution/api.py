@@ -10,15 +10,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from ..change import Change, read_change
+from ..change.movement import has_moved
+from ..change.reading import Change, read_change
 from ..config import load_config
 from ..errors import StrangerError, UnreachableError, UsageError
 from ..probe import breakage, credentials
 from ..probe.api import Strings, many
-from ..probe.inquiry import bystander_of, has_moved, result_of_error
+from ..probe.inquiry import bystander_of
 from ..probe.question import Question
 from ..probe.redaction import Redactor
-from ..probe.result import Side
+from ..probe.result import Side, result_of_error
 from ..probe.tally import Tally, demands, doubts, proof
 from ..probe.verdict import Evidence, Require, Verdict, judge
 from ..server import commands, ports, processes
@@ -64,8 +65,7 @@ def execute(
     try:
         with Session(config, options) as session:
             change = read_change(config.root, base=base, ignore=config.ignore)
-            will_restart = options.restart is not Restart.NEVER
-            breakage.refuse_if_broken(config.root, session.running, change, restart=will_restart)
+            breakage.refuse_if_broken(session, change)
             session.serve()
             result = _conduct(session, change, asked, cmd, folder, env, output)
     except (UnreachableError, StrangerError) as error:
@@ -106,7 +106,7 @@ def _conduct(
             return ExecResult(**vars(replace(result_of_error(error), url=server.url)), exit=code)
     written = tally.report.written if tally.report else ()
     # A tool writes reports and snapshots, so only a move among the server's inputs matters.
-    moved = vigil.saw_an_edit(tally.report) and has_moved(config, change, asked.base, written)
+    moved = vigil.saw_an_edit(tally.report) and has_moved(change, written)
     evidence, canaries = tally.weigh(Evidence(moved=moved, failed=code != 0))
     verdict, ground = judge(evidence)
     replaced = REPLACED in tally.faults.values()

@@ -5,13 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..config import Config, load_config
 from ..server.session import Restart, ServerOptions
-from .inquiry import Inspector, run_probe
 from .question import pose
 from .request import Request, build_request
-from .result import ProbeResult
+from .steps import run_probe
+
+if TYPE_CHECKING:
+    from .inquiry import Inspector
+    from .result import ProbeResult
 
 Strings = str | Sequence[str]
 
@@ -45,11 +49,13 @@ def probe(
     command: Strings | None = None,
     root: str | os.PathLike[str] | None = None,
     inspect: Callable[[Config, Request], Inspector] | None = None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> ProbeResult:
     """Restart the project's server, send one request, and judge the answer.
 
     `root` is a folder of the project, by default the current one. Every verdict is returned;
-    only bad arguments or settings raise, as `freshcheck.errors.UsageError`.
+    only bad arguments or settings raise, as `freshcheck.errors.UsageError`. `meanwhile` is called
+    before the request, while the server boots.
     """
     config = load_config(Path(root) if root else None, url=url, command=command)
     request = build_request(
@@ -79,7 +85,8 @@ def probe(
         may_be_bare=inspect is not None,
     )
     options = ServerOptions.of(restart, isolated, takeover, keep, timeout)
-    return run_probe(config, question, options, inspect(config, request) if inspect else None)
+    inspector = inspect(config, request) if inspect else None
+    return run_probe(config, question, options, inspector, meanwhile)
 
 
 def many(value: Strings) -> Sequence[str]:

@@ -10,7 +10,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..change import Change, export_base, project_files
+from ..change.export import export_base
+from ..change.listing import project_files
+from ..change.reading import Change
 from ..config import Config
 from ..errors import FreshcheckError, UnreachableError
 from ..protocol import Cause, Kind, Report

@@ -8,15 +8,16 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..change import Change
+from ..change.reading import Change
 from ..errors import UnreachableError
 from ..protocol import Kind
 from ..runtime import disk
-from ..server.ownership import Server
+from ..server.session import Session
 
 
-def refuse_if_broken(root: Path, running: Server | None, change: Change, *, restart: bool) -> None:
+def refuse_if_broken(session: Session, change: Change) -> None:
     """Spare a working server a restart that cannot succeed, and explain one that is mute."""
+    root, running, restart = session.config.root, session.running, session.may_restart
     greeting = running.greeting if running else None
     if greeting and (report := greeting.report):
         ours = "{}.{}.".format(*sys.version_info)
@@ -29,7 +30,7 @@ def refuse_if_broken(root: Path, running: Server | None, change: Change, *, rest
     for path, error in _syntax_errors(root, suspects):
         raise UnreachableError(
             f"The server cannot load {path}.",
-            next=f"Fix {path}:{error.lineno}, then run the probe again.",
+            next=f"Fix {path}:{error.lineno}, then try again.",
             log="".join(traceback.format_exception_only(error)).rstrip(),
         )
 

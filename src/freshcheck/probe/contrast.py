@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..change import Change
+from ..change.reading import Change
 from ..server.ownership import Server
 from ..server.session import Session
 from ..stamp import State

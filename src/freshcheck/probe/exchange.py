@@ -15,6 +15,7 @@ from ..server.hello import hello
 from ..server.letters import Letter
 from ..server.ownership import Server
 from ..stamp import State
+from .client import Client
 from .request import Request
 from .response import Response
 
@@ -30,18 +31,9 @@ class Answer:
     named: frozenset[str] = frozenset()
 
 
-def warm_up() -> None:
-    """Do the slow imports now, while a server is booting anyway."""
-    import httpcore  # noqa: F401
-
-    from . import client, jsonpath  # noqa: F401
-
-
 def send(
     config: Config, server: Server, request: Request, *, timeout: float, marks: Sequence[Mark] = ()
 ) -> Answer:
-    from .client import Client
-
     sources = survey.digests(str(config.root), sorted({mark.path for mark in marks}))
     plan = Plan(marks=tuple(marks), sources=sources)
     letters: list[Letter] = []

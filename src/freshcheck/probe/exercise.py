@@ -6,7 +6,9 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from ..change import Canary, Change, FileChange, find_placed
+from ..change.canary import Canary, FileChange
+from ..change.placed import find_placed
+from ..change.reading import Change
 from ..protocol import Kind, Mark, Report
 from ..runtime import names
 from .result import CanaryResult
@@ -58,6 +60,7 @@ def results(
             c.mark in in_edit,
             c.deleted,
             c.mark in wanted,
+            mark=c.mark,
         )
         for c in sorted(canaries, key=lambda canary: (canary.path, canary.line))
     ]

@@ -6,7 +6,6 @@ failure, and of several matches every one must hold.
 
 from __future__ import annotations
 
-import difflib
 import json
 import operator
 import re
@@ -159,6 +158,8 @@ def _read_operator(text: str, start: int) -> tuple[str, int]:
     word = found[0] if found else ""
     if word in OPERATORS:
         return word, start + len(word)
+    import difflib
+
     near = difflib.get_close_matches(word.lower(), OPERATORS, n=1)
     meant = _MEANT.get(word.lower()) or next(iter(near), None)
     hint = f"Did you mean `{meant}`?" if meant else f"The operators are {' '.join(OPERATORS)}."

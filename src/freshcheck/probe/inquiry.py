@@ -1,20 +1,21 @@
-"""The probe itself: take the before, restart, request, gather the evidence, judge."""
+"""One question put to a ready server: request, gather the evidence, judge."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ..change import Change, read_change, remember_verified
+from ..change.movement import has_moved
+from ..change.reading import Change
 from ..config import Config
-from ..errors import StrangerError, UnreachableError
+from ..errors import UnreachableError
 from ..runtime import disk
 from ..server import freshness, outside
 from ..server.hello import hello
 from ..server.ownership import Server
-from ..server.session import Restart, ServerOptions, Session
+from ..server.session import Session
 from ..stamp import State
-from . import advice, before, breakage, credentials, exchange, exercise, migrations
+from . import advice, before, credentials, exchange, exercise, migrations
 from .before import Before
 from .comparison import steady_diff
 from .contrast import Contrast
@@ -31,56 +32,11 @@ from .verdict import Evidence, Ground, Verdict, judge
 Inspector = Callable[[Server, Response], Sequence[Outcome]]
 
 
-def run_probe(
-    config: Config, question: Question, options: ServerOptions, inspect: Inspector | None = None
-) -> ProbeResult:
-    try:
-        with Session(config, options) as session:
-            change = read_change(config.root, base=question.base, ignore=config.ignore)
-            will_restart = options.restart is not Restart.NEVER
-            breakage.refuse_if_broken(config.root, session.running, change, restart=will_restart)
-            earlier = before.from_running(session, question, change) if will_restart else None
-            session.serve(meanwhile=exchange.warm_up)
-            inquiry = Inquiry(session, question, change, earlier, inspect)
-            result = inquiry.conduct()
-            if result.verdict is Verdict.VERIFIED:
-                remember_verified(config.root, inquiry.change)
-    except (UnreachableError, StrangerError) as error:
-        result = result_of_error(error)
-    request = f"{question.request.method} {question.request.path}"
-    return replace(result, request=request).redacted(redactor_for(config, question, result))
-
-
 def redactor_for(config: Config, question: Question, result: ProbeResult) -> Redactor:
     typed = " ".join(expectation.text for expectation in question.expectations)
     # A short cookie is a setting, such as a theme, and the same word may stand in the body.
     cookies = (value for value in result.cookies if len(value) >= 12 and value not in typed)
     return Redactor(config.root, (*question.request.secrets, *cookies), typed)
-
-
-def result_of_error(error: UnreachableError | StrangerError) -> ProbeResult:
-    if isinstance(error, UnreachableError):
-        advised = error.next or "Read the log, fix the cause, and try again."
-        return ProbeResult(
-            Verdict.UNREACHABLE, Ground.NO_ANSWER, str(error), advised, log=error.log
-        )
-    fault = freshness.responder_fault(str(error))
-    summary = "Something other than this checkout's new server holds the port."
-    return ProbeResult(Verdict.STALE, Ground.STRANGER, summary, error.next, stale=(fault,))
-
-
-def has_moved(
-    config: Config, change: Change, base: str | None, written: Sequence[str] = ()
-) -> bool:
-    """Whether the tree is no longer the one that `change` was read from."""
-    now = read_change(config.root, base=base, ignore=config.ignore)
-    paths = {*change.fingerprint, *now.fingerprint}
-    # A new file that the server never took is as likely to be some program's output.
-    known = {*change.fingerprint, *(f.path for f in now.files if not f.opaque or f.removed)}
-    known |= {path for path in paths if now.old_digest(path) not in (None, disk.ABSENT)}
-    differing = {p for p in paths & known if change.fingerprint.get(p) != now.fingerprint.get(p)}
-    own = {path for path in written if not path.endswith(".py")}
-    return change.revision != now.revision or bool(differing - own)
 
 
 class Inquiry:
@@ -124,9 +80,7 @@ class Inquiry:
         contrast = Contrast(self._session, self._server, question, self.change, self._earlier)
         if evidence.state is State.FRESH:
             evidence = contrast.consult(evidence, outcomes, afters)
-            moved = has_moved(
-                self._config, as_read, question.base, report.written if report else ()
-            )
+            moved = has_moved(as_read, report.written if report else ())
             evidence = replace(evidence, moved=evidence.moved or moved)
             if (
                 contrast.again
@@ -222,8 +176,7 @@ class Inquiry:
             ground = Ground.MIGRATION
         if ground not in (Ground.OLD_CODE, Ground.UNKNOWN):
             return advice.for_ground(ground, canaries, has_reset=bool(self._config.reset))
-        never = self._session.options.restart is Restart.NEVER
-        flag = "without --restart never" if never else "with --takeover"
+        flag = "with --takeover" if self._session.may_restart else "without --restart never"
         return advice.for_faults(
             self._config,
             answer.freshness.faults,

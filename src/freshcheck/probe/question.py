@@ -5,14 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from ..change import Canary, canary_at
 from ..config import Config
 from ..errors import UsageError
 from .expectation import Expectation, is_bare, parse
 from .request import Request
 from .subject import Subject, SubjectKind, parse_subject
 from .verdict import Require
+
+if TYPE_CHECKING:
+    from ..change.canary import Canary
 
 _PLACE = re.compile(r".+:\d+|.+\.py(:.*)?")
 
@@ -94,9 +97,15 @@ def pose(
         comparisons,
         masks=tuple(map(parse_subject, mask)),
         require=required,
-        demanded=tuple(canary_at(config.root, text) for text in canary if _PLACE.fullmatch(text)),
+        demanded=tuple(_canary_at(config, text) for text in canary if _PLACE.fullmatch(text)),
         named=tuple(text for text in canary if not _PLACE.fullmatch(text)),
         base=base,
         repeatable=repeatable,
         reset=reset,
     )
+
+
+def _canary_at(config: Config, place: str) -> Canary:
+    from ..change.locate import canary_at  # slow to import, and seldom needed before the launch
+
+    return canary_at(config.root, place)

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from typing import Any
 
-from ..protocol import Fault, Report
+from ..errors import StrangerError, UnreachableError
+from ..protocol import Fault, Mark, Report
+from ..server.freshness import responder_fault
 from ..stamp import Stamp, State
 from .diff import Difference
 from .expectation import Outcome
@@ -43,6 +45,7 @@ class CanaryResult:
     deleted: bool = False
     demanded: bool = False
     name: str | None = None  # of a hand-placed one
+    mark: Mark | None = field(default=None, repr=False)  # of any other
 
     def to_json(self) -> dict[str, Any]:
         shape = {"path": self.path, "line": self.line, "fired": self.fired}
@@ -128,6 +131,17 @@ class ProbeResult:
             **{key: value for key, value in optional.items() if value},
             "next": self.next,
         }
+
+
+def result_of_error(error: UnreachableError | StrangerError) -> ProbeResult:
+    if isinstance(error, UnreachableError):
+        advised = error.next or "Read the log, fix the cause, and try again."
+        return ProbeResult(
+            Verdict.UNREACHABLE, Ground.NO_ANSWER, str(error), advised, log=error.log
+        )
+    fault = responder_fault(str(error))
+    summary = "Something other than this checkout's new server holds the port."
+    return ProbeResult(Verdict.STALE, Ground.STRANGER, summary, error.next, stale=(fault,))
 
 
 def stamp_json(stamp: Stamp | None) -> dict[str, str] | None:

@@ -15,6 +15,8 @@ from .values import Location
 __all__ = ["Subject", "SubjectKind", "parse_subject"]
 
 _SUBJECTS = "A subject is a JSONPath such as $.email, status, header NAME, body or css SELECTOR."
+#: Sure to be valid, so the server need not wait for the JSONPath library to be imported.
+PLAIN_PATH = re.compile(r"\$(\.[A-Za-z_]\w*|\[(\*|0|-?[1-9]\d{0,8})\]){0,50}", re.A)
 _PATH_END = re.compile(r"[=!<>~]|\s+(?![\s.\[])")
 # `>` is also the child combinator. It compares only before something no selector starts with.
 _SELECTOR_END = re.compile(
@@ -125,10 +127,12 @@ def skip_space(text: str, offset: int) -> int:
 
 
 def _read_path(text: str, start: int) -> tuple[Subject, int]:
-    from . import jsonpath
-
     end = _find_end(text, start, _PATH_END)
     path = text[start:end].rstrip()
+    if PLAIN_PATH.fullmatch(path):
+        return Subject(SubjectKind.JSON, path), end
+    from . import jsonpath
+
     if found := jsonpath.mistake_in(path):
         problem, offset = found
         raise mistake(

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..change import Change
+from ..change.reading import Change
 from ..config import Config
 from ..protocol import Fault, Mark, Report
 from ..runtime import entries
 from ..server import outside
 from ..server.freshness import Freshness
 from ..server.ownership import Server
-from ..server.session import Restart, Session
+from ..server.session import Session
 from ..stamp import Stamp, State
 from . import advice, exchange, exercise
 from .question import Question, pose
@@ -64,11 +64,8 @@ class Tally:
         return answer.response
 
     def credit(self, canaries: Sequence[CanaryResult]) -> None:
-        """Count what fired for a whole probe. Twins on one line count only if they all fired."""
-        fired = {(c.path, c.line, c.source) for c in canaries if c.fired}
-        fired -= {(c.path, c.line, c.source) for c in canaries if not c.fired}
-        ours = (canary for file in self._change.files for canary in file.canaries)
-        self._fired |= {c.mark for c in ours if (c.path, c.line, c.source) in fired}
+        """Count what fired for a whole probe."""
+        self._fired |= {c.mark for c in canaries if c.mark and c.fired}
         self._named |= {c.name for c in canaries if c.name and c.fired}
 
     def add(self, found: Freshness) -> None:
@@ -117,8 +114,7 @@ def doubts(result: ProbeResult, session: Session) -> tuple[str, str]:
     """The summary and the next step, for a run that is `stale` or `unproven`."""
     if result.ground not in (Ground.OLD_CODE, Ground.UNKNOWN):
         return shortfall(result.ground, result.canaries)
-    never = session.options.restart is Restart.NEVER
-    flag = "without --restart never" if never else "with --takeover"
+    flag = "with --takeover" if session.may_restart else "without --restart never"
     step = advice.for_faults(
         session.config,
         result.stale,

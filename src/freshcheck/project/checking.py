@@ -8,15 +8,16 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ..change import read_change
+from ..change.movement import has_moved
+from ..change.reading import read_change
 from ..config import Config
 from ..errors import StrangerError, UnreachableError, UsageError
 from ..probe import breakage
 from ..probe.checks import Check, read_checks, select, with_needs
-from ..probe.inquiry import Inquiry, has_moved, redactor_for, result_of_error
+from ..probe.inquiry import Inquiry, redactor_for
 from ..probe.question import Question
 from ..probe.redaction import Redactor
-from ..probe.result import CanaryResult, ProbeResult
+from ..probe.result import CanaryResult, ProbeResult, result_of_error
 from ..probe.tally import Tally, demands
 from ..probe.verdict import Evidence, Ground, Verdict
 from ..server import commands, freshness
@@ -120,10 +121,9 @@ class _Round:
     def _serve(self) -> Session | None:
         if self._session is None and self._boot_failure is None:
             config, options, change = self._config, self._options, self._change
-            session, will_restart = Session(config, options), options.restart is not Restart.NEVER
+            session = Session(config, options)
             try:
-                running = self._cleanup.enter_context(session).running
-                breakage.refuse_if_broken(config.root, running, change, restart=will_restart)
+                breakage.refuse_if_broken(self._cleanup.enter_context(session), change)
                 self._tally = Tally(config, session.serve(), change, self._asked, options.timeout)
                 self._session = session
             except (UnreachableError, StrangerError) as error:
@@ -171,7 +171,7 @@ class _Round:
         has_a_before = any(self._questions[name].repeatable for name in probes)
         written = final.report.written if final and final.report else ()
         evidence = Evidence(
-            moved=has_moved(self._config, change, asked.base, written),
+            moved=has_moved(change, written),
             inconclusive=not done,
             require=asked.require,
             has_edit=bool(change.edit),

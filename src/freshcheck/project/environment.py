@@ -14,7 +14,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from ..change import git_state
+from ..change.listing import git_state
 from ..config import Config
 from ..errors import FreshcheckError, UsageError
 from ..probe.redaction import Redactor

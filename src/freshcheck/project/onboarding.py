@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..change import read_change
+from ..change.reading import read_change
 from ..config import Config
 from ..detection import apps, choice, opening
 from ..detection.choice import Choice

@@ -10,7 +10,9 @@ import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from ..change import Change, FileChange, read_change, roles
+from ..change import roles
+from ..change.canary import FileChange
+from ..change.reading import Change, read_change
 from ..change.roles import Role
 from ..config import Config
 from ..errors import UsageError

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from .. import state
-from ..change import project_files
+from ..change.listing import project_files
 from ..config import Config
 from ..errors import UsageError
 from ..protocol import Kind, Report

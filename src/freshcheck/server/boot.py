@@ -33,7 +33,7 @@ class _Boot:
     def wait(self) -> Server:
         while not (server := self._serving()):
             self._check()
-            time.sleep(0.005 if self._launch.url else 0.05)
+            time.sleep(0.002 if self._launch.url else 0.05)
         return server
 
     def _serving(self) -> Server | None:

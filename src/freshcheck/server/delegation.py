@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import signal
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from .. import state
@@ -21,12 +22,15 @@ def ticket_path(root: Path) -> Path:
     return state.folder(root) / "ticket.json"
 
 
-def in_place(config: Config, running: Server, timeout: float) -> Server:
+def in_place(
+    config: Config, running: Server, timeout: float, meanwhile: Callable[[], object]
+) -> Server:
     """The ticket tells the launch made for this request from one that `--watch` made meanwhile."""
     ticket = mailbox.new_token()
     state.save(ticket_path(config.root), {"ticket": ticket})
     if supervisor := running.supervisor():
         processes.ask(lambda: supervisor.send_signal(signal.SIGUSR1))
+    meanwhile()
     deadline = time.monotonic() + timeout
     while running.supervisor() and time.monotonic() < deadline:
         for launch in launches.recorded(config.root):

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import http.client
-import select
 import time
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from ..protocol import PROBE_HEADER, Plan, Report
 from ..stamp import Stamp
-from . import ports
 from .letters import Letter
 
 PATH = "/.freshcheck"
@@ -39,28 +35,20 @@ def get(url: str, path: str, timeout: float, *headers: tuple[str, str]) -> Hello
 def _get(
     url: str, path: str, timeout: float, headers: dict[str, str], idle: Idle | None = None
 ) -> tuple[int, list[tuple[str, str]]] | None:
-    # The standard library's client, because httpx takes longer to import than many apps to boot.
-    connection = http.client.HTTPConnection(*ports.split(url), timeout=timeout)
-    if url.startswith("https:"):
-        import ssl
+    # Not at the top: a server that is not yet running should not wait for this import.
+    import h11
 
-        # Nothing here is secret or trusted: the report comes through the file system.
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        connection = http.client.HTTPSConnection(
-            *ports.split(url), timeout=timeout, context=context
-        )
+    from .wire import Wire
+
+    parts = urlsplit(url)
+    target = quote(parts.path + path, safe="/?&=%:+,;@").encode()
+    pairs = {"Host": parts.netloc, "Connection": "close", **headers}.items()
     try:
-        target = quote(urlsplit(url).path + path, safe="/?&=%:+,;@")
-        connection.request("GET", target, headers={"Connection": "close", **headers})
-        while idle and not select.select([connection.sock], [], [], 0.05)[0]:
-            idle()
-        response = connection.getresponse()
-        return response.status, response.getheaders()
-    except (OSError, http.client.HTTPException):
+        with contextlib.closing(Wire(url, timeout, idle)) as wire:
+            status, raw = wire.ask("GET", target, [(n.encode(), v.encode()) for n, v in pairs])
+    except (OSError, UnicodeError, h11.LocalProtocolError):
         return None
-    finally:
-        connection.close()
+    return status, [(name.decode("latin-1"), value.decode("latin-1")) for name, value in raw]
 
 
 def hello(
@@ -94,6 +82,8 @@ def census(url: str, root: Path, first: Report, workers: Collection[int]) -> lis
     reports = {first.pid: first}
     deadline = time.monotonic() + 4
     while first.pid in workers and set(workers) - reports.keys() and time.monotonic() < deadline:
+        from concurrent.futures import ThreadPoolExecutor
+
         with ThreadPoolExecutor(len(workers)) as pool:
             pending = []
             for _ in workers:

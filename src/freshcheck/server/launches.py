@@ -77,10 +77,13 @@ class Launch:
         return self
 
     def members(self) -> list[psutil.Process]:
+        return list(processes.with_descendants(self._marked()))
+
+    def _marked(self) -> list[psutil.Process]:
         leader = self.leader.process() if self.leader else None
         mark = protocol.ENV_TASK if self.role is Role.TASK else protocol.ENV_LAUNCH
         marked = [process for process, env in marked_processes(mark) if env[mark] == self.id]
-        return list(processes.with_descendants([*marked, leader] if leader else marked))
+        return [*marked, leader] if leader else marked
 
     def has_ended(self) -> bool:
         """A leader that daemonised has not ended while its descendants run."""
@@ -107,7 +110,7 @@ class Launch:
 
     def stop(self) -> None:
         with interrupts.deferred():
-            processes.stop(self.members)
+            processes.stop(self._marked)
             if child := _children.pop(self.id, None):
                 child.poll()
             self.forget()

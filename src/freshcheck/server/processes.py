@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import ipaddress
 import os
 import re
@@ -63,8 +64,11 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 def everyone() -> Iterator[psutil.Process]:
+    """Every process whose folder, environment or sockets this user might be able to see."""
     for pid in psutil.pids():
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):
+            if psutil.LINUX:
+                os.readlink(f"/proc/{pid}/exe")  # fails at once for the kernel's and other users'
             yield psutil.Process(pid)
 
 
@@ -137,7 +141,8 @@ def is_attended(process: psutil.Process) -> bool:
 
 def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
     found: set[psutil.Process] = set()
-    for process in processes:
+    # Each search reads every process, so start with those likely to be the parents of the rest.
+    for process in sorted(processes, key=lambda each: each.pid):
         if process not in found:
             found.add(process)
             with contextlib.suppress(psutil.Error):
@@ -145,8 +150,13 @@ def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]
     return found
 
 
-def ourselves() -> set[psutil.Process]:
-    return {psutil.Process(), *psutil.Process().parents()}
+def ourselves() -> frozenset[psutil.Process]:
+    return _with_ancestors(os.getpid())
+
+
+@functools.cache
+def _with_ancestors(pid: int) -> frozenset[psutil.Process]:
+    return frozenset({psutil.Process(pid), *psutil.Process(pid).parents()})
 
 
 def stop(find: Callable[[], Iterable[psutil.Process]]) -> None:
@@ -166,4 +176,4 @@ def stop(find: Callable[[], Iterable[psutil.Process]]) -> None:
             while (alive := list(filter(is_alive, alive))) and time.monotonic() < force_at + 10:
                 for process in alive if time.monotonic() > force_at else ():
                     ask(process.kill)
-                time.sleep(0.004)
+                time.sleep(0.002)

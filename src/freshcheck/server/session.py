@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import functools
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -99,6 +100,10 @@ class Session:
         with interrupts.deferred(), self._turn:
             self._cleanup.close()
 
+    @property
+    def may_restart(self) -> bool:
+        return self.options.restart is not Restart.NEVER
+
     def end_turn(self) -> None:
         self._turn.close()
 
@@ -116,7 +121,7 @@ class Session:
             return Recipe(self.config.command, root, root, commands.environment(root))
         if self.running:
             return self.running.recipe(root)
-        if self.config.restart_command or self.options.restart is Restart.NEVER:
+        if self.config.restart_command or not self.may_restart:
             return None
         from ..detection.choice import choose
 
@@ -126,8 +131,10 @@ class Session:
         return Recipe(chosen.command, root, root, commands.environment(root))
 
     def serve(self, meanwhile: Callable[[], object] = lambda: None) -> Server:
-        """The server to judge. `meanwhile` is work to do while a new one boots."""
-        self.server = self._serve(meanwhile)
+        """The server to judge. `meanwhile` is called once, if possible while a new one boots."""
+        once = functools.cache(meanwhile)
+        self.server = self._serve(once)
+        once()
         if self.restarted and self._discard_old_bytecode(self.server):
             self.running = self.server
             self.server = self._restart(lambda: None)
@@ -137,7 +144,7 @@ class Session:
         running, options = self.running, self.options
         if options.isolated:
             return self._isolate(meanwhile)
-        if options.restart is Restart.NEVER:
+        if not self.may_restart:
             return self._as_it_is()
         if options.restart is Restart.IF_STALE and running and self._is_fresh(running):
             return running
@@ -169,7 +176,7 @@ class Session:
             return delegation.by_command(self.config, running, self.options.timeout)
         if running and running.supervisor():
             self._build(self.config.root)
-            return delegation.in_place(self.config, running, self.options.timeout)
+            return delegation.in_place(self.config, running, self.options.timeout, meanwhile)
         recipe = self._require_recipe()
         self._build(self.config.root)
         commands.require_program(recipe.command, recipe.folder, recipe.env)

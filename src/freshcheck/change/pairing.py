@@ -1,0 +1,63 @@
+"""How two sets of files differ: each new one is paired with its old self, renamed or not."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from . import roles
+from .align import best_pairs, likeness
+from .canary import FileChange
+from .compare import compare_source
+from .versions import Version
+
+_RENAMED = 0.5
+
+
+def compare_versions(versions: Mapping[str, tuple[Version, Version]]) -> dict[str, FileChange]:
+    """The files whose old and new versions differ in meaning."""
+    origins = _renames(versions)
+    found = {}
+    for path, (old, new) in versions.items():
+        if old.equals(new):
+            continue
+        change: FileChange | None
+        if path in origins:
+            change = compare_source(path, origins[path], new.content) or FileChange(path)
+        elif _is_source(path, old) and _is_source(path, new):
+            change = compare_source(path, old.content, new.content)
+        else:
+            change = FileChange(path, opaque=True, removed=not new.exists)
+        if change:
+            found[path] = change
+    return found
+
+
+def _is_source(path: str, version: Version) -> bool:
+    known = version.content is not None or not version.exists
+    return roles.is_python(path) and known and not version.link
+
+
+def _renames(versions: Mapping[str, tuple[Version, Version]]) -> dict[str, bytes]:
+    """For each new Python file that is much like a removed one, what that one held.
+
+    Git sees no rename until it is staged, and without one every statement would be new.
+    """
+    removed, added = {}, {}
+    for path, (old, new) in versions.items():
+        if _is_source(path, old) and _is_source(path, new):
+            if old.content and not new.exists:
+                removed[path] = old.content
+            elif new.content and not old.exists:
+                added[path] = new.content
+    if not removed or not added:
+        return {}
+    lines = {
+        path: {line.strip() for line in content.splitlines()} - {b""}
+        for path, content in (removed | added).items()
+    }
+
+    def score(old: str, new: str) -> float:
+        alike = likeness(lines[old], lines[new])
+        return alike if alike >= _RENAMED else 0
+
+    return {new: removed[old] for old, new in best_pairs(list(removed), list(added), score)}

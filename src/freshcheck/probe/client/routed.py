@@ -1,0 +1,157 @@
+"""A request that needs TLS, a proxy or redirects.
+
+This drives httpx's transport, not its client. The client loads certificates even for plain
+HTTP, takes most headers along on a redirect, and inflates a body without a bound.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import urllib.request
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+import httpx
+
+from ...errors import UnreachableError, UsageError
+from ..request import Request, to_bytes
+from ..response import Response
+from . import incoming, outgoing
+from .deadline import Deadline
+from .outgoing import Headers
+
+REDIRECT_LIMIT = 20
+
+_BODY_HEADERS = {"content-type", "content-length", "content-encoding", "transfer-encoding"}
+# Any header can hold a credential, so another origin gets only those that are known not to.
+_PUBLIC_HEADERS = {"accept", "accept-encoding", "accept-language", "user-agent", *_BODY_HEADERS}
+_REDIRECTS = (301, 302, 303, 307, 308)
+
+
+def send(
+    server: str, request: Request, timeout: float, extra_headers: Callable[[], Headers]
+) -> Response:
+    target = outgoing.target(urlsplit(server).path, request)
+    try:
+        url = httpx.URL(server).copy_with(raw_path=target)
+    except httpx.InvalidURL as error:
+        raise UsageError(f"The URL cannot be sent: {error}", next="Fix it.") from None
+    home = _origin(url)
+    jars: defaultdict[str, httpx.Cookies] = defaultdict(httpx.Cookies)
+    with Deadline(timeout) as deadline:
+        for _ in range(REDIRECT_LIMIT + 1):
+            at_home = _origin(url) == home
+            hop = request if at_home else _without_credentials(request, url)
+            extra = extra_headers() if at_home else ()
+            response = _exchange(hop, url, target, extra, jars[_origin(url)], deadline)
+            deadline.release()
+            location = response.header("Location")
+            if not (request.follow and location and response.status in _REDIRECTS):
+                return replace(response, left=not at_home)
+            url = _resolve(url, location)
+            target = url.raw_path
+            request = _redirected(request, response.status)
+    raise UnreachableError(
+        f"{home} redirected more than {REDIRECT_LIMIT} times.",
+        next="Probe without -L to see where the first redirect leads.",
+    )
+
+
+def _exchange(
+    request: Request,
+    url: httpx.URL,
+    target: bytes,
+    extra: Headers,
+    jar: httpx.Cookies,
+    deadline: Deadline,
+) -> Response:
+    proxy, authority = _proxy_for(url), url.netloc.decode()
+    message = httpx.Request(
+        request.method,
+        url,
+        headers=outgoing.headers(request, authority, target, extra, _cookies_in(jar, url)),
+        stream=httpx.ByteStream(request.body or b""),
+        # httpx would resolve `..`. Through a proxy, the target has to be the whole URL.
+        extensions=deadline.extensions() | ({} if proxy else {"target": target}),
+    )
+    try:
+        with _transport(url, proxy, request.insecure) as transport:
+            answer = transport.handle_request(message)
+            body = incoming.read(answer.iter_raw())
+    except httpx.LocalProtocolError as error:
+        raise outgoing.malformed(error) from None
+    except (httpx.TransportError, OSError, UnicodeError) as error:
+        if deadline.passed or isinstance(error, httpx.TimeoutException):
+            raise incoming.too_slow(_origin(url), deadline.seconds) from None
+        connecting = isinstance(error, httpx.ConnectError)
+        raise incoming.no_answer(_origin(url), error, connecting=connecting) from None
+    # A body that ends with the connection looks whole after the deadline has cut it.
+    if deadline.passed:
+        raise incoming.too_slow(_origin(url), deadline.seconds)
+    if request.follow:
+        answer.request = httpx.Request("GET", url)
+        answer.headers.encoding = "latin-1"
+        jar.extract_cookies(answer)
+    return incoming.response(answer.status_code, answer.headers.raw, body, authority)
+
+
+def _transport(url: httpx.URL, proxy: str | None, insecure: bool) -> httpx.HTTPTransport:
+    verify = httpx.create_ssl_context() if url.scheme == "https" and not insecure else False
+    try:
+        return httpx.HTTPTransport(verify=verify, proxy=proxy)
+    except (ValueError, ImportError, httpx.InvalidURL):
+        raise UsageError(
+            f"The proxy that the environment sets for {url.host} cannot be used.",
+            next=f"Use an HTTP proxy, or add {url.host} to NO_PROXY.",
+        ) from None
+
+
+def _cookies_in(jar: httpx.Cookies, url: httpx.URL) -> str:
+    # httpx's own `set_cookie_header` fails on a cookie that is not ASCII.
+    blank = urllib.request.Request(str(url))
+    jar.jar.add_cookie_header(blank)
+    return blank.get_header("Cookie", "").encode("latin-1").decode("utf-8", "surrogateescape")
+
+
+def _resolve(url: httpx.URL, location: str) -> httpx.URL:
+    with contextlib.suppress(httpx.InvalidURL, ValueError):
+        resolved = url.join(location)
+        if resolved.scheme in ("http", "https") and resolved.host and (resolved.port or 0) < 65536:
+            return resolved
+    raise UnreachableError(
+        f"{_origin(url)} redirected to something that is not an HTTP URL.",
+        next="Probe without -L, and expect `header Location`.",
+    )
+
+
+def _redirected(request: Request, status: int) -> Request:
+    """The request for the next hop. As in a browser, a form's POST goes on as a GET."""
+    after_post = status in (301, 302) and request.method == "POST"
+    if after_post or (status == 303 and request.method != "HEAD"):
+        headers = tuple(h for h in request.headers if h[0].lower() not in _BODY_HEADERS)
+        return replace(request, method="GET", headers=headers, body=None)
+    return request
+
+
+def _without_credentials(request: Request, url: httpx.URL) -> Request:
+    if any(to_bytes(secret) in (request.body or b"") for secret in request.secrets):
+        raise UnreachableError(
+            f"The server redirected to {_origin(url)}, and the body holds a secret.",
+            next="Probe without -L, and expect `header Location`.",
+        )
+    headers = tuple(h for h in request.headers if h[0].lower() in _PUBLIC_HEADERS)
+    return replace(request, headers=headers, jar=())
+
+
+def _origin(url: httpx.URL) -> str:
+    return f"{url.scheme}://{url.netloc.decode()}"
+
+
+def _proxy_for(url: httpx.URL) -> str | None:
+    if outgoing.is_loopback(url.host) or urllib.request.proxy_bypass(url.netloc.decode()):
+        return None
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
