@@ -22,7 +22,7 @@ import psutil
 from .. import protocol, state
 from ..errors import UsageError
 from ..runtime import dotenv, mailbox
-from . import commands, interrupts, logs, processes
+from . import commands, interrupts, logs, processes, turns
 from .commands import Command
 from .processes import Identity, ask
 
@@ -126,6 +126,7 @@ class Launch:
 
 def prepare(root: Path, role: Role, command: Command, url: str | None, **more: Any) -> Launch:
     """A launch that has not started. Arrange for its `stop` before you `spawn` it."""
+    turns.require_posix()
     owner = None if role is Role.BACKGROUND else Identity.of(psutil.Process())
     return Launch(mailbox.new_token(), root, role, command, url, time.time(), owner, **more)
 
@@ -147,6 +148,8 @@ def spawn(launch: Launch, recipe: Recipe, port: int | None, *, heal: bool) -> La
             options = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             options["start_new_session"] = True
             env["PYTHONUNBUFFERED"] = "1"
+            if launch.owner is None:  # it outlives this command
+                logs.keep_trimmed(log, output.fileno())
         launch.save()
         try:
             child = subprocess.Popen(commands.argv(command), cwd=recipe.folder, env=env, **options)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from .. import state
 
-#: A log past this size is emptied, but for its end, whenever a command looks at its server.
+#: A log past this size is emptied, but for its end, by `keep_trimmed` or by `trim`.
 LIMIT = 16 * 1024 * 1024
 _BLOT_BYTES = 1024 * 1024
 _TAIL_BYTES = 256 * 1024
@@ -48,6 +49,28 @@ def trim(log: Path) -> None:
     with contextlib.suppress(OSError):
         if log.stat().st_size > LIMIT:
             log.write_bytes(_end(log))
+
+
+def keep_trimmed(log: Path, output: int) -> None:
+    """Start a trimmer that ends when every copy of the descriptor `output` is closed."""
+    import fcntl
+    import subprocess
+
+    script = os.path.join(os.path.dirname(__file__), "trimmer.py")
+    with contextlib.suppress(OSError), log.open("a+b") as own:
+        fcntl.flock(output, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        numbers = map(str, (own.fileno(), LIMIT, _TAIL_BYTES))
+        # The shell leaves it an orphan, and with none of our marks it belongs to no launch.
+        subprocess.call(
+            ["/bin/sh", "-c", '"$@" &', "sh", sys.executable, "-I", "-S", script, *numbers],
+            cwd="/",
+            env={k: v for k, v in os.environ.items() if not k.startswith("FRESHCHECK")},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[own.fileno()],
+            start_new_session=True,
+        )
 
 
 def blot(root: Path, hide: Callable[[bytes], bytes]) -> None:

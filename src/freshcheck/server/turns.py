@@ -11,14 +11,18 @@ from .. import state
 from ..errors import UsageError
 
 
+def require_posix() -> None:
+    if sys.platform == "win32":
+        raise UsageError(
+            "freshcheck cannot start or stop servers or tasks on Windows.",
+            next="Add the middleware and use `freshcheck status`, or work inside WSL.",
+        )
+
+
 @contextlib.contextmanager
 def turn(root: Path) -> Iterator[None]:
     """The kernel frees the lock when its holder dies, so it cannot get stuck."""
-    if sys.platform == "win32":
-        raise UsageError(
-            "freshcheck cannot start or stop servers on Windows.",
-            next="Add the middleware and read the Freshcheck-State header, or work inside WSL.",
-        )
+    require_posix()
     import fcntl
 
     with open(state.folder(root) / "lock", "ab") as lock:
