@@ -67,6 +67,33 @@ elif sys.platform == "darwin":
         flags, parent, seconds, microseconds = struct.unpack("I12xI100xQQ", info.raw)
         return Birth(pid, seconds + microseconds / 1e6, parent, not flags & _HAS_EXECUTED)
 
+elif sys.platform == "win32":
+    _QUERY_LIMITED_INFORMATION, _SECONDS_BEFORE_1970 = 0x1000, 11_644_473_600
+
+    def of(pid: int) -> Birth | None:
+        import _winapi
+        import ctypes
+
+        try:
+            number = _winapi.OpenProcess(_QUERY_LIMITED_INFORMATION, False, pid)
+        except OSError:
+            return None
+        handle, times = ctypes.c_void_p(number), [ctypes.c_uint64() for _ in range(4)]
+        basics = (ctypes.c_size_t * 6)()  # the last is the parent's pid
+        try:
+            if not ctypes.WinDLL("kernel32").GetProcessTimes(handle, *map(ctypes.byref, times)):
+                return None
+            query = ctypes.WinDLL("ntdll").NtQueryInformationProcess
+            query(handle, 0, basics, ctypes.sizeof(basics), None)
+        finally:
+            _winapi.CloseHandle(number)
+        parent = basics[5]
+        # A virtual environment's python.exe only starts the real one. multiprocessing skips it.
+        redirected = sys.prefix != sys.base_prefix and "--multiprocessing-fork" not in sys.orig_argv
+        if pid == os.getpid() and redirected and (launcher := of(parent)):
+            parent = launcher.parent
+        return Birth(pid, times[0].value / 1e7 - _SECONDS_BEFORE_1970, parent)
+
 else:
 
     def of(pid: int) -> Birth | None:

@@ -110,6 +110,9 @@ def check_inherited(ledger: Ledger) -> None:
             if not keys and _first_of_program(family).at < changed:
                 known = {key for each in paths for key in values_in(each)}
                 state, keys = State.UNKNOWN, _exported(family, known)
+                # Only Linux shows what a parent exported.
+                if family[-1].environment is None and _is_respawned():
+                    keys = ["a removed variable, if any,"]
         read_here = any(not isinstance(site, str) for site in _sites(ledger, path))
         if not keys and not read_here and any(key in os.environ for key in values):
             state, keys = State.UNKNOWN, [key for key in values if key not in os.environ]
@@ -151,6 +154,10 @@ def _first_of_program(family: list[Birth]) -> Birth:
     return family[-1]
 
 
+def _is_respawned() -> bool:
+    return not _RESPAWNED.isdisjoint((*sys.orig_argv, *os.environ))
+
+
 def _overridden(values: Mapping[str, str]) -> tuple[State, list[str]]:
     keys = [key for key, value in values.items() if os.environ.get(key, value) != value]
     # Each loader expands variables and escapes in its own way.
@@ -167,9 +174,15 @@ def _family(root: str) -> list[Birth]:
         else:
             within = (parent.folder + os.sep).startswith(root + os.sep)
         try:
-            if not within or os.getpgid(parent.pid) != os.getpgid(0):
+            if not within or not _is_same_job(parent):
                 break
         except OSError:
             break
         family.append(parent)
     return family
+
+
+def _is_same_job(parent: Birth) -> bool:
+    if not hasattr(os, "getpgid"):  # Windows
+        return _is_respawned()
+    return os.getpgid(parent.pid) == os.getpgid(0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType
 
@@ -29,7 +30,7 @@ class Hindsight:
             self._ledger.depend(path, doubtful=moved and self._differs(path, namespace))
         elif changed is None:
             # A module from an archive has a path that never existed.
-            if disk.status_of(path.rpartition("/")[0]) and bytecode.cache_of(path):
+            if disk.status_of(os.path.dirname(path)) and bytecode.cache_of(path):
                 self._take(path, Grip.KEPT, "deleted")
         elif not path.endswith(".py"):
             doubt = changed > self._since

@@ -7,11 +7,12 @@ file exists raises no audit event, so the three calls that do it are wrapped as 
 
 from __future__ import annotations
 
+import genericpath
 import os
 import sys
 import time
 from collections.abc import Callable
-from types import FrameType
+from types import BuiltinFunctionType, FrameType
 from typing import Any
 
 from ..protocol import Kind
@@ -73,6 +74,11 @@ class Observer:
                 self._wrap(owner, name, _Lookup(getattr(owner, name), self._looked_for, ledger))
         self._wrap(os, "open", _Opening(os.open, self._open_beneath, ledger))
         self._wrap(os, "readlink", _Following(os.readlink, self._followed, ledger))
+        # On Windows, from Python 3.12, these ask the system directly and never call `os.stat`.
+        for name in ("exists", "lexists", "isfile", "isdir"):
+            native, plain = getattr(os.path, name), getattr(genericpath, name, None)
+            if plain and isinstance(native, BuiltinFunctionType):
+                setattr(os.path, name, plain)
 
     def _wrap(self, owner: object, name: str, lookup: _Lookup) -> None:
         setattr(owner, name, lookup)

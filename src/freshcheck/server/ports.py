@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import socket
+import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -10,6 +11,8 @@ from ..runtime.root import project_id
 
 # Below the range that the kernel hands to outgoing connections.
 _FIRST, _COUNT = 20_000, 10_000
+# Windows tries a closed port again for two seconds before it reports the refusal.
+_PATIENCE = 5 if sys.platform == "win32" else 1
 
 
 def split(url: str) -> tuple[str, int]:
@@ -26,7 +29,7 @@ def url_for(port: int, like: str | None = None, host: str = "127.0.0.1") -> str:
 
 def is_open(host: str, port: int) -> bool:
     try:
-        socket.create_connection((host, port), timeout=1).close()
+        socket.create_connection((host, port), timeout=_PATIENCE).close()
     except TimeoutError:
         return True  # held, with a full backlog
     except OSError:
