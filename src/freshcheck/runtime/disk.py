@@ -75,6 +75,21 @@ def path_of(descriptor: int) -> str | None:
         return None
 
 
+def real_folder(path: str) -> str:
+    """Its one true name. macOS opens a folder by any case or composition, which realpath keeps."""
+    path = os.path.realpath(path)
+    if sys.platform != "darwin":
+        return path
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError:
+        return path
+    try:
+        return path_of(descriptor) or path
+    finally:
+        os.close(descriptor)
+
+
 def read(path: str) -> bytes | None:
     try:
         with open(path, "rb", buffering=0) as file:

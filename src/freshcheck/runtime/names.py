@@ -103,7 +103,7 @@ def holds_variables(path: str) -> bool:
 
 def is_the_systems(path: str) -> bool:
     """Outside the root and under /etc or /usr, like the list of MIME types."""
-    return bool(re.match(r"(\.\./)+(etc|usr)/", path))
+    return bool(re.match(r"(\.\./)+(etc|private/etc|usr)/", path))  # macOS links /etc there
 
 
 def is_aside(path: str) -> bool:

@@ -14,7 +14,7 @@ _TABLE = re.compile(rb"""^\s*\[*\s*["']?tool["']?\s*\.\s*["']?freshcheck["']?\s*
 
 def find_root(start: str) -> str:
     """The nearest folder with freshcheck's settings, else the git root, else `start`."""
-    return configured_root(start) or git_root(start) or os.path.realpath(start)
+    return configured_root(start) or git_root(start) or next(_upwards(start))
 
 
 def configured_root(start: str) -> str | None:
@@ -60,7 +60,7 @@ def _strings(value: object) -> list[str]:
 
 
 def _upwards(start: str) -> Iterator[str]:
-    folder = os.path.realpath(start)
+    folder = disk.real_folder(start)
     yield folder
     while (parent := os.path.dirname(folder)) != folder:
         yield (folder := parent)

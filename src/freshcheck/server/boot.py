@@ -109,7 +109,8 @@ class _Boot:
 
     def _has_reloader(self) -> bool:
         """A lone process that logged an error and lives on is still booting."""
-        return sum(processes.ask(p.name) not in ("sh", "uv") for p in self._launch.members()) > 1
+        wrappers = ("sh", "bash", "dash", "zsh", "uv")  # on macOS, /bin/sh becomes another shell
+        return sum(processes.ask(p.name) not in wrappers for p in self._launch.members()) > 1
 
     def _check_crash(self) -> None:
         if self._launch.note(mailbox.CRASH):

@@ -10,6 +10,7 @@ import re
 import selectors
 import socket
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
@@ -53,10 +54,13 @@ class Gate:
             ticket.set_result(backend)
 
     def _accept(self) -> None:
-        with contextlib.suppress(OSError):
-            while True:
+        while self._listener.fileno() >= 0:
+            try:
                 client, _ = self._listener.accept()
                 threading.Thread(target=_Link(self, client).relay, daemon=True).start()
+            except OSError:
+                # On macOS, a client that gave up early is an error, and 256 descriptors are all.
+                time.sleep(0.01)
 
     def hold(self) -> str | None:
         ticket: Ticket = Future()

@@ -59,6 +59,8 @@ class Server:
         if head is None:
             return None
         argv, folder, env = ask(head.cmdline), ask(head.cwd), ask(head.environ)
+        # macOS shows its own programs, such as the shell, with an empty environment.
+        env = env or next(filter(None, (ask(p.environ) for p in self.listeners)), None)
         if not argv or folder is None or env is None:
             return None
         # A worker's command line, or a title set over it, starts no server.

@@ -15,6 +15,7 @@ from typing import TypeVar
 
 import psutil
 
+from ..runtime import birth
 from . import interrupts
 
 T = TypeVar("T")
@@ -28,7 +29,8 @@ def ask(question: Callable[[], T]) -> T | None:
     """The answer, or None if the process is gone or not open to inspection."""
     try:
         return question()
-    except (psutil.Error, OSError):
+    # On macOS, a refusal can come as either of the last two, from `net_connections` or `environ`.
+    except (psutil.Error, OSError, RuntimeError, SystemError):
         return None
 
 
@@ -41,6 +43,9 @@ class Identity:
 
     @classmethod
     def of(cls, process: psutil.Process) -> Identity:
+        # On macOS psutil adds any step of the clock since its import, so two commands would differ.
+        if psutil.MACOS and (born := birth.of(process.pid)):
+            return cls(process.pid, round(born.at, 2))
         # Counted from the machine's boot, so that a step of the clock does not change it.
         return cls(process.pid, round(process.create_time() - _epoch(), 2))
 
@@ -64,7 +69,7 @@ def is_alive(process: psutil.Process) -> bool:
 
 def everyone() -> Iterator[psutil.Process]:
     for pid in psutil.pids():
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):
             yield psutil.Process(pid)
 
 
@@ -146,7 +151,10 @@ def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]
 
 
 def ourselves() -> set[psutil.Process]:
-    return {psutil.Process(), *psutil.Process().parents()}
+    line = [psutil.Process()]
+    while (parent := ask(line[-1].parent)) and parent not in line:
+        line.append(parent)
+    return set(line)
 
 
 def stop(find: Callable[[], Iterable[psutil.Process]]) -> None:
