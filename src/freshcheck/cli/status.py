@@ -37,7 +37,7 @@ def print_status(found: Status, *, as_json: bool) -> int:
         if stamp := found.freshness.stamp:
             lines.append(terminal.plain(f"build {stamp.build}, loaded {stamp.loaded}"))
         evidence = [*report.fault_lines(found.freshness.faults, times=True)]
-        evidence += [f"note: {note}" for note in found.freshness.notes]
+        evidence += [f"note: {terminal.plain(note)}" for note in found.freshness.notes]
         if evidence:
             lines += ["", *(f"  {line}" for line in evidence)]
         if found.freshness.faults:
