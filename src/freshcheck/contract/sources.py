@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from ..change.git import GitError, Repository
 from ..config import Config
@@ -214,7 +214,7 @@ def as_given(name: str | None, folder: Path) -> str | None:
 
 
 def _file(uri: str) -> Path:
-    name = unquote(uri.removeprefix("file://"), errors="surrogateescape")
+    name = os.fsdecode(unquote_to_bytes(uri.removeprefix("file://")))
     # macOS and Linux differ in whether an accent is a character of its own.
     spellings = (name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD")))
     return Path(next(filter(os.path.exists, spellings), name))

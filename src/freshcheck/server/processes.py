@@ -16,6 +16,7 @@ from typing import TypeVar
 
 import psutil
 
+from ..runtime import birth
 from . import interrupts
 
 T = TypeVar("T")
@@ -29,7 +30,8 @@ def ask(question: Callable[[], T]) -> T | None:
     """The answer, or None if the process is gone or not open to inspection."""
     try:
         return question()
-    except (psutil.Error, OSError):
+    # On macOS, a refusal can come as either of the last two, from `net_connections` or `environ`.
+    except (psutil.Error, OSError, RuntimeError, SystemError):
         return None
 
 
@@ -42,6 +44,9 @@ class Identity:
 
     @classmethod
     def of(cls, process: psutil.Process) -> Identity:
+        # On macOS psutil adds any step of the clock since its import, so two commands would differ.
+        if psutil.MACOS and (born := birth.of(process.pid)):
+            return cls(process.pid, round(born.at, 2))
         # Counted from the machine's boot, so that a step of the clock does not change it.
         return cls(process.pid, round(process.create_time() - _epoch(), 2))
 
@@ -156,7 +161,10 @@ def ourselves() -> frozenset[psutil.Process]:
 
 @functools.cache
 def _with_ancestors(pid: int) -> frozenset[psutil.Process]:
-    return frozenset({psutil.Process(pid), *psutil.Process(pid).parents()})
+    line = [psutil.Process(pid)]
+    while (parent := ask(line[-1].parent)) and parent not in line:
+        line.append(parent)
+    return frozenset(line)
 
 
 def stop(find: Callable[[], Iterable[psutil.Process]]) -> None:
