@@ -103,7 +103,8 @@ def _zone(frame: FrameType, places: Places) -> Zone:
     filename = frame.f_code.co_filename
     if filename.startswith("<"):
         return Zone.SYSTEM
-    return places.zone(filename if os.path.isabs(filename) else os.path.abspath(filename))
+    absolute = filename.startswith("/") or os.path.isabs(filename)  # the first test is far quicker
+    return places.zone(filename if absolute else os.path.abspath(filename))
 
 
 def running_code() -> list[tuple[CodeType, int]]:

@@ -43,13 +43,12 @@ def status_of(path: str) -> os.stat_result | None:
         return None
 
 
-def is_linked(path: str) -> bool:
-    """Whether it is a symlink, or a file with more than one name."""
+def own_status_of(path: str) -> os.stat_result | None:
+    """For a symlink, that of the link itself."""
     try:
-        status = _stat(path, follow_symlinks=False)
+        return _stat(path, follow_symlinks=False)
     except OSError:
-        return False
-    return stat.S_ISLNK(status.st_mode) or (stat.S_ISREG(status.st_mode) and status.st_nlink > 1)
+        return None
 
 
 def changed_at(path: str) -> float | None:

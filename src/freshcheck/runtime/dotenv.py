@@ -22,13 +22,12 @@ from .birth import Birth
 from .entries import Grip, Scan
 from .ledger import Ledger
 
-_ASSIGNMENT = re.compile(
-    r"""^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.]*)[ \t]*=[ \t]*"""
-    r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*?)(?:[ \t]+#.*)?[ \t]*$)""",
-    re.MULTILINE,
+_ASSIGNMENT = (
+    r"""(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.]*)[ \t]*=[ \t]*"""
+    r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*?)(?:[ \t]+#.*)?[ \t]*$)"""
 )
 # What servers and launchers export to their own children.
-_SERVERS_OWN = re.compile(
+_SERVERS_OWN = (
     r"(WERKZEUG|FLASK|DJANGO|UV|GUNICORN|GRANIAN|PYTHON|FRESHCHECK|POETRY|PYENV|LC|KMP|SPT)"
     r"|(RUN_MAIN|TZ|PATH|PWD|OLDPWD|SHLVL|VIRTUAL_ENV|SERVER_SOFTWARE|_)$"
 )
@@ -42,7 +41,7 @@ def files_in(root: str) -> list[str]:
 
 def values_in(path: str) -> dict[str, str]:
     text = disk.read_text(path)
-    return {key: "".join(value) for key, *value in _ASSIGNMENT.findall(text)}
+    return {key: "".join(value) for key, *value in re.findall(_ASSIGNMENT, text)}
 
 
 def keys_in(root: str) -> set[str]:
@@ -142,7 +141,7 @@ def _exported(family: list[Birth], known: Collection[str]) -> list[str]:
     if inherited is None or outermost is None:
         return []
     exported = inherited.keys() - outermost.keys() - set(known)
-    return sorted(key for key in exported if not _SERVERS_OWN.match(key))
+    return sorted(key for key in exported if not re.match(_SERVERS_OWN, key))
 
 
 def _first_of_program(family: list[Birth]) -> Birth:

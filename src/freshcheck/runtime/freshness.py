@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ..protocol import Fault
 from ..stamp import State
-from . import disk, inotify
+from . import inotify
 from .ledger import Ledger
 
 
@@ -77,10 +77,9 @@ class Freshness:
             return False
         if path in self._ledger.listings and not self._queue.watch(path, listing=True):
             return False
-        # A write through another link is reported to that link's folder.
-        if path in self._ledger.contents and disk.is_linked(path):
+        if not self._queue.watch(path):
             return False
-        return self._queue.watch(path)
+        return path not in self._ledger.contents or self._queue.watch_other_names(path)
 
     def _collect(self) -> tuple[Fault, ...]:
         """One fault for each path, the stale ones first."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import errno
 import os
+import stat
 import struct
 import sys
 
@@ -63,6 +64,14 @@ class Queue:
         folder = os.path.dirname(path)
         return path not in self._mounts and self._way(folder) and self._add(folder, _CONTENTS)
 
+    def watch_other_names(self, path: str) -> bool:
+        """The same for a write through another link, which is reported to that link's folder."""
+        status = disk.own_status_of(path)
+        if status and stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
+            # uv hard-links every file that it installs, templates too, so these are not rare.
+            return self._add_watch(path, _CONTENTS) >= 0
+        return not (status and stat.S_ISLNK(status.st_mode))
+
     def drain(self) -> set[str] | None:
         """The paths and listings that had events. None means that anything may have changed."""
         changed: set[str] = set()
@@ -77,7 +86,7 @@ class Queue:
                 watch, mask, _, length = _EVENT.unpack_from(events, offset)
                 offset += _EVENT.size + length
                 name = os.fsdecode(events[offset - length : offset].rstrip(b"\0"))
-                # An event with no name is an overflow, or is about the watched folder itself.
+                # An event with no name is an overflow, or is about a watched path itself.
                 everything = everything or not name
                 for folder in self._folders.get(watch, ()):
                     path = os.path.join(folder, name)
@@ -101,7 +110,7 @@ class Queue:
 
     def _add(self, folder: str, mask: int) -> bool:
         if (folder, mask) not in self._watched:
-            watch = self._libc.inotify_add_watch(self._descriptor, os.fsencode(folder), mask)
+            watch = self._add_watch(folder, mask)
             if watch >= 0:
                 self._folders.setdefault(watch, set()).add(folder)
                 sound = self._is_local(folder)
@@ -110,6 +119,9 @@ class Queue:
                 sound = self._errno() in (errno.ENOENT, errno.ENOTDIR)
             self._watched[folder, mask] = sound
         return self._watched[folder, mask]
+
+    def _add_watch(self, path: str, mask: int) -> int:
+        return int(self._libc.inotify_add_watch(self._descriptor, os.fsencode(path), mask))
 
     def _is_local(self, folder: str) -> bool:
         # A symlink on the way is followed by `_way`, which then judges its target's folders.

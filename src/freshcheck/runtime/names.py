@@ -39,13 +39,13 @@ _LITTER = re.compile(
     r"|^(4913|\.DS_Store|Thumbs\.db|__pycache__|\.freshcheck|\.git|\.coverage)$|^\.\w+_cache$"
 )
 _DATA = re.compile(r"\.(sqlite3?|db)(-journal|-wal|-shm)?$|\.log(\.[\w-]+)?$|\.(pid|sock|out)$")
-_TOOLING = re.compile(
+_TOOLING = (
     r"^(pyproject\.toml|freshcheck\.toml|setup\.(py|cfg)|tox\.ini|noxfile\.py|pytest\.ini|mypy\.ini"
     r"|\.?ruff\.toml|mkdocs\.yml|package(-lock)?\.json|[jt]sconfig.*\.json|pnpm-lock\.yaml|.*\.lock"
     r"|(docker-)?compose.*\.ya?ml|Dockerfile.*|\.(git|docker)\w+|\.editorconfig|\.mcp\.json"
     r"|\.pre-commit-config\.yaml|\.python-version)$"
 )
-_DOTENV_EXAMPLE = re.compile(r"[._-](example|sample|template|dist)$")
+_DOTENV_EXAMPLE = r"[._-](example|sample|template|dist)$"
 
 
 def base(path: str) -> str:
@@ -84,14 +84,14 @@ def is_data(path: str) -> bool:
 def is_tooling(path: str) -> bool:
     """Settings of the tools around the app, and not of the app."""
     hidden = any(part.startswith(".") for part in path.split("/")[:-1])
-    return hidden or bool(_TOOLING.search(base(path)))
+    return hidden or bool(re.search(_TOOLING, base(path)))
 
 
 def is_dotenv(path: str) -> bool:
     name = base(path)
     return (
         name.startswith((".env", ".flaskenv"))
-        and not _DOTENV_EXAMPLE.search(name)
+        and not re.search(_DOTENV_EXAMPLE, name)
         and not is_litter(name)
     )
 

@@ -13,9 +13,8 @@ from .callers import Caller
 from .ledger import Ledger
 from .patterns import translate
 
-_WILDCARD = re.compile(r"[*?\[]")
-_SUFFIX = re.compile(r"\*?(\.\w+)")
-_MODULE = re.compile(r"[^./]+(/__init__)?(\.py|\.pyd|(\.[^/]+)?\.so)")
+_SUFFIX = r"\*?(\.\w+)"
+_MODULE = r"[^./]+(/__init__)?(\.py|\.pyd|(\.[^/]+)?\.so)"
 
 
 class Scans:
@@ -31,7 +30,7 @@ class Scans:
 
     def matcher(self, folder: str, found: frozenset[str], caller: Caller) -> Callable[[str], bool]:
         if "pkgutil" in caller.through:
-            return lambda name: bool(_MODULE.fullmatch(name))
+            return lambda name: bool(re.fullmatch(_MODULE, name))
         globbing = {"glob", "pathlib"} & caller.through and "iterdir" not in caller.through
         prefix = folder.replace(os.sep, "/") + "/"
         globs = [glob for glob in list(self._globs) if _reaches(glob, prefix)]
@@ -63,7 +62,7 @@ def _alike(name: str, files: list[str], *, every: bool) -> bool:
 
 
 def _reaches(glob: str, folder: str) -> bool:
-    fixed = _WILDCARD.split(glob)[0].rpartition("/")[0] + "/"
+    fixed = re.split(r"[*?\[]", glob)[0].rpartition("/")[0] + "/"
     return folder.startswith(fixed) and ("**" in glob or folder.count("/") <= glob.count("/"))
 
 
@@ -71,5 +70,5 @@ def _suffixes(code: CodeType) -> Iterator[str]:
     for inner in bytecode.nested(code):
         for constant in inner.co_consts:
             for item in constant if isinstance(constant, (tuple, frozenset)) else (constant,):
-                if isinstance(item, str) and (match := _SUFFIX.fullmatch(item)):
+                if isinstance(item, str) and (match := re.fullmatch(_SUFFIX, item)):
                     yield match[1]

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 Headers = list[tuple[str, str]]
 Locality = Callable[[], bool]  # whether the client is on this machine; asked only when it matters
 
-_LOOPBACK = re.compile(r"((::ffff:)?127(\.\d+){3}|\[::1\])(:\d+)?|::1")
-_FORWARDED_FOR = re.compile(r"\bfor=([^;,]*)", re.IGNORECASE)
+_LOOPBACK = r"((::ffff:)?127(\.\d+){3}|\[::1\])(:\d+)?|::1"
+_FORWARDED_FOR = r"(?i)\bfor=([^;,]*)"
 
 
 def begin_early() -> None:
@@ -45,10 +45,10 @@ def create(*, enabled: bool, refuse: bool, banner: bool = False) -> Stamper | No
 
 def is_local(address: str | None, header: Callable[[str], str | None]) -> bool:
     """A tunnel or a proxy connects from loopback too, on behalf of somebody else."""
-    hops = [address or "", *_FORWARDED_FOR.findall(header("forwarded") or "")]
+    hops = [address or "", *re.findall(_FORWARDED_FOR, header("forwarded") or "")]
     for listed in filter(None, map(header, ("x-forwarded-for", "x-real-ip"))):
         hops += listed.split(",")
-    return all(_LOOPBACK.fullmatch(hop.strip(' \t"')) for hop in hops)
+    return all(re.fullmatch(_LOOPBACK, hop.strip(' \t"')) for hop in hops)
 
 
 def is_local_cgi(environ: Mapping[str, Any]) -> bool:

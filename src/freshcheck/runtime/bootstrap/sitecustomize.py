@@ -5,6 +5,7 @@ app's environment needs no freshcheck and gains none of its dependencies. Older 
 too, as the server's subprocesses, so it keeps to syntax that they know.
 """
 
+import gc
 import os
 import sys
 
@@ -18,8 +19,15 @@ def attach() -> None:
     spec = util.spec_from_file_location("freshcheck", os.path.join(package, "__init__.py"))
     assert spec and spec.loader
     sys.modules["freshcheck"] = module = util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    import_module("freshcheck.attach").attach(HERE)
+    # These imports make no garbage, yet would bring the app's first full collection into its boot.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        spec.loader.exec_module(module)
+        import_module("freshcheck.attach").attach(HERE)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def run_the_hidden_sitecustomize() -> None:
