@@ -6,8 +6,8 @@ import hashlib
 import os
 import subprocess
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import FreshcheckError, UsageError
 from ..protocol import STATE_FOLDER
@@ -39,8 +39,7 @@ class GitError(FreshcheckError):
     """Git ran, and refused."""
 
 
-@dataclass(frozen=True)
-class Blob:
+class Blob(NamedTuple):
     """A file of some commit."""
 
     mode: str
@@ -50,8 +49,7 @@ class Blob:
         return _object_id("blob", content, like=self.id) == self.id
 
 
-@dataclass(frozen=True)
-class Repository:
+class Repository(NamedTuple):
     """Paths are relative to `top`, with forward slashes."""
 
     top: Path
@@ -100,7 +98,19 @@ class Repository:
             next=f"Try --base {nearest}",
         )
 
-    def dirty(self) -> dict[str, Blob | None]:
+    def differences(self) -> tuple[dict[str, Blob | None], list[str], list[str]]:
+        """`_dirty`, the untracked files, and the virtual environments that git does not ignore.
+
+        Nested repositories and the insides of those environments are left out. The two calls
+        each walk the whole tree, so they run side by side.
+        """
+        with _start(self.top, "ls-files", "-z", "--others", *_EXCLUDES) as listing:
+            dirty, done = self._dirty(), _finish(listing)
+        if done.returncode:
+            raise _refusal(self.top, "ls-files", done)
+        return dirty, *_without_environments(_split(done.stdout))
+
+    def _dirty(self) -> dict[str, Blob | None]:
         """The tracked paths that may differ from HEAD, and what HEAD has there.
 
         `git diff` would rewrite the index, whatever GIT_OPTIONAL_LOCKS says.
@@ -134,13 +144,6 @@ class Repository:
     def tracked(self) -> list[str]:
         return list(dict.fromkeys(self._records("ls-files", "-z", "--cached")))
 
-    def untracked(self) -> tuple[list[str], list[str]]:
-        """The files that git does not ignore, and the virtual environments among them.
-
-        Nested repositories and the insides of those environments are left out.
-        """
-        return _without_environments(self._records("ls-files", "-z", "--others", *_EXCLUDES))
-
     def ignored(self) -> list[str]:
         """A folder that is ignored as a whole is one entry."""
         paths = self._records("ls-files", "-z", "--others", "--ignored", "--directory", *_EXCLUDES)
@@ -171,7 +174,7 @@ class Repository:
         return self._run("cat-file", "--filters", f"--path={path}", blob.id)
 
     def _records(self, *arguments: str) -> list[str]:
-        return os.fsdecode(self._run(*arguments)).split("\0")[:-1]
+        return _split(self._run(*arguments))
 
     def _run(self, *arguments: str, input: bytes = b"") -> bytes:
         done = _git(self.top, *arguments, input=input)
@@ -190,7 +193,7 @@ def files_under(folder: Path) -> list[str] | None:
         return None
     if done.returncode:
         raise _refusal(folder, "ls-files", done)
-    records = os.fsdecode(done.stdout).split("\0")[:-1]
+    records = _split(done.stdout)
     tracked = dict.fromkeys(record[2:] for record in records if record[0] != "?")
     return [*tracked, *_without_environments([r[2:] for r in records if r[0] == "?"])[0]]
 
@@ -207,11 +210,26 @@ def _is_outside(done: subprocess.CompletedProcess[bytes]) -> bool:
 
 
 def _git(folder: Path, *arguments: str, input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    with _start(folder, *arguments) as git:
+        return _finish(git, input)
+
+
+def _start(folder: Path, *arguments: str) -> subprocess.Popen[bytes]:
     environment = {k: v for k, v in os.environ.items() if k not in _HOOK_VARIABLES}
     environment |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
-    return subprocess.run(
-        ["git", *arguments], cwd=folder, env=environment, input=input, capture_output=True
+    pipe = subprocess.PIPE
+    return subprocess.Popen(
+        ["git", *arguments], cwd=folder, env=environment, stdin=pipe, stdout=pipe, stderr=pipe
     )
+
+
+def _finish(git: subprocess.Popen[bytes], input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    output, complaints = git.communicate(input)
+    return subprocess.CompletedProcess(git.args, git.returncode, output, complaints)
+
+
+def _split(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
 
 
 def _refusal(folder: Path, command: str, done: subprocess.CompletedProcess[bytes]) -> GitError:

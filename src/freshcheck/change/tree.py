@@ -7,6 +7,7 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import UsageError
 from ..runtime.patterns import Patterns
@@ -18,8 +19,7 @@ from .versions import ABSENT, CONTENT_LIMIT, Version
 _LFS_POINTER = b"version https://git-lfs"
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """A path whose bytes differ from the base."""
 
     blob: Blob | None
@@ -125,9 +125,8 @@ def tree_against(
 ) -> Tree:
     prefix = Path(os.path.relpath(root.resolve(), repository.top.resolve())).as_posix()
     tree = Tree(repository, root, prefix, base, revision, ignore)
-    untracked, environments = repository.untracked()
+    known, untracked, environments = repository.differences()
     tree.environments.extend(environments)
-    known = repository.dirty()
     if repository.head and revision != repository.head:
         known |= repository.between(revision, repository.head)
     differing = {}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import stat
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ..runtime import disk
 from . import roles
@@ -14,8 +14,7 @@ from . import roles
 CONTENT_LIMIT = 1024 * 1024
 
 
-@dataclass(frozen=True)
-class Version:
+class Version(NamedTuple):
     """As much as is known. A version with neither digest nor signature equals no other."""
 
     digest: str = ""

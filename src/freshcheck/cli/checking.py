@@ -34,7 +34,7 @@ def check(
     from ..config import load_config
     from ..probe import junit as xml
     from ..project.checking import run_checks
-    from ..server.session import ServerOptions
+    from ..server.options import ServerOptions
     from .recording import Recording
 
     config = load_config(url=flags.pop("url"), command=flags.pop("command"))

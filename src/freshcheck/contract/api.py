@@ -19,7 +19,7 @@ from ..probe.inquiry import Inspector
 from ..probe.redaction import Redactor
 from ..probe.request import Request, build_request
 from ..probe.result import ProbeResult
-from ..server.session import Restart, ServerOptions
+from ..server.options import Restart, ServerOptions
 from .grammar import METHODS
 from .result import ContractResult
 

@@ -21,7 +21,8 @@ from ..probe.verdict import Evidence, Verdict, judge
 from ..runtime import disk
 from ..server import freshness
 from ..server.hello import hello
-from ..server.session import ServerOptions, Session
+from ..server.options import ServerOptions
+from ..server.session import Session
 from ..stamp import State
 from . import advice, conformance, differences, plan, sources
 from .description import Description
@@ -109,7 +110,7 @@ class _Audit:
 
     def _look_again(self) -> None:
         if greeting := hello(self._server.url, self._config.root):
-            server = replace(self._server, greeting=greeting)
+            server = self._server._replace(greeting=greeting)
             self._tally.add(freshness.of_server(self._config, server))
 
     def _read_descriptions(self) -> None:

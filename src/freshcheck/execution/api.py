@@ -23,7 +23,8 @@ from ..probe.result import Side, result_of_error
 from ..probe.tally import Tally, demands, doubts, proof
 from ..probe.verdict import Evidence, Require, Verdict, judge
 from ..server import commands, ports, processes
-from ..server.session import Restart, ServerOptions, Session
+from ..server.options import Restart, ServerOptions
+from ..server.session import Session
 from ..stamp import State
 from . import tool
 from .result import ExecResult

@@ -90,7 +90,7 @@ class Vigil:
         return bool(self._touched([*_inputs(report)] if report else self._inputs, self._began))
 
     def _judged(self, greeting: Hello) -> Freshness:
-        return freshness.of_server(self._config, replace(self._server, greeting=greeting))
+        return freshness.of_server(self._config, self._server._replace(greeting=greeting))
 
     def _touched(self, paths: list[str], since: float) -> list[str]:
         # File times come from a coarser clock than `time.time`.
@@ -101,7 +101,7 @@ class Vigil:
     def _boots_of(self, greeting: Hello) -> set[str]:
         if greeting.report is None:
             return {greeting.stamp.boot} if greeting.stamp else set()
-        server = replace(self._server, greeting=greeting)
+        server = self._server._replace(greeting=greeting)
         reports = census(server.url, self._config.root, greeting.report, server.workers())
         return {report.stamp.boot for report in reports}
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..config import Config, load_config
-from ..server.session import Restart, ServerOptions
+from ..server.options import Restart, ServerOptions
 from .question import pose
 from .request import Request, build_request
 from .steps import run_probe

@@ -47,7 +47,7 @@ class Contrast:
             again = before.ask(self._session, self._session.config, self._server, question)
             afters.append(again.response)
             self.again = again
-            evidence = replace(evidence, moved=again.freshness.state is not State.FRESH)
+            evidence = evidence._replace(moved=again.freshness.state is not State.FRESH)
         if question.comparisons:
             evidence = self._compare(evidence, outcomes, afters)
         # After an undo, the request may show either that or the work which is left.
@@ -56,7 +56,7 @@ class Contrast:
                 flipped = self._has_flipped(old, afters)
                 if flipped and not self._has_flipped(old, afters, exact=True):
                     flipped = self._has_flipped(self._from_two_boots(old, start=start), afters)
-                evidence = replace(evidence, flipped=flipped)
+                evidence = evidence._replace(flipped=flipped)
         return evidence
 
     def _compare(
@@ -67,7 +67,7 @@ class Contrast:
             if old is None:
                 text = f"{'changed' if changed else 'unchanged'} {subject}"
                 outcomes.append(Outcome(text, False, note="there is no before"))
-                evidence = replace(evidence, inconclusive=True)
+                evidence = evidence._replace(inconclusive=True)
                 continue
             masks = self._question.masks
             found = compare(
@@ -75,8 +75,7 @@ class Contrast:
             )
             present = bool(subject.select(afters[0]))
             outcomes.append(Outcome(found.expect, found.passed, found.actual, present, found.note))
-            evidence = replace(
-                evidence,
+            evidence = evidence._replace(
                 failed=evidence.failed or (found.conclusive and not found.passed),
                 inconclusive=evidence.inconclusive or not found.conclusive,
             )

@@ -76,4 +76,4 @@ def _judge(
     if server.fronted:
         return doubted("something in front of the server answered in its place", State.STALE)
     # The server answered before its middleware could, as it does to a malformed request.
-    return freshness.of_server(config, replace(server, greeting=hello(server.url, config.root)))
+    return freshness.of_server(config, server._replace(greeting=hello(server.url, config.root)))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 
 from ..change.canary import Canary, FileChange
@@ -33,8 +32,7 @@ def weigh(
     edit = _canaries(change.edit)
     taken = _taken(report) if report else set()
     foreign = any(_is_program(file) for file in change.edit)
-    return replace(
-        evidence,
+    return evidence._replace(
         has_edit=bool(change.edit),
         edit_fired=any(canary.mark in fired and not canary.guards for canary in edit),
         all_fired=all(canary.mark in fired for canary in _canaries(change.files))

@@ -11,7 +11,7 @@ import operator
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import values
 from .pattern import Matcher, PatternError, compile_pattern
@@ -41,8 +41,7 @@ class Outcome:
     note: str = ""
 
 
-@dataclass(frozen=True)
-class Expectation:
+class Expectation(NamedTuple):
     text: str
     subject: Subject
     operator: str

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from ..change.movement import has_moved
 from ..change.reading import Change
@@ -81,13 +80,13 @@ class Inquiry:
         if evidence.state is State.FRESH:
             evidence = contrast.consult(evidence, outcomes, afters)
             moved = has_moved(as_read, report.written if report else ())
-            evidence = replace(evidence, moved=evidence.moved or moved)
+            evidence = evidence._replace(moved=evidence.moved or moved)
             if (
                 contrast.again
                 and not (moved or self._session.restarted)
                 and _is_an_old_worker(contrast.again, answer)
             ):
-                answer, evidence = contrast.again, replace(evidence, state=State.STALE)
+                answer, evidence = contrast.again, evidence._replace(state=State.STALE)
                 outcomes = self._check(answer.response)
                 self._notes.append("Another worker of this server gave a fresh answer.")
         verdict, ground = judge(evidence)
@@ -194,7 +193,7 @@ def bystander_of(session: Session) -> Bystander | None:
     greeting = hello(server.url, session.config.root) if server and server.greeting else None
     if server is None or greeting is None:
         return None
-    found = freshness.of_server(session.config, replace(server, greeting=greeting))
+    found = freshness.of_server(session.config, server._replace(greeting=greeting))
     return Bystander(server.url, found.state, tuple(fault.path for fault in found.faults[:10]))
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..config import Config
 from ..errors import UsageError
@@ -20,8 +19,7 @@ if TYPE_CHECKING:
 _PLACE = re.compile(r".+:\d+|.+\.py(:.*)?")
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(NamedTuple):
     request: Request
     expectations: tuple[Expectation, ...] = ()
     comparisons: tuple[tuple[Subject, bool], ...] = ()  # each with whether it must have changed

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ..runtime import dotenv
+from ..runtime import envfiles
 
 MASK = "[redacted]"
 
@@ -30,8 +30,8 @@ class Redactor:
     def __init__(self, root: Path | None, secrets: Iterable[str] = (), typed: str = "") -> None:
         found = set(secrets)
         settings = [*os.environ.items()]
-        for path in dotenv.files_in(str(root)) if root else ():
-            values = dotenv.values_in(path)
+        for path in envfiles.files_in(str(root)) if root else ():
+            values = envfiles.values_in(path)
             settings += values.items()
             found |= {v for v in values.values() if len(v) >= _SHORTEST_SETTING and v not in typed}
         for name, value in settings:

@@ -8,8 +8,9 @@ from typing import Any
 from ..config import Config
 from ..server import fleet, freshness
 from ..server.freshness import Freshness
+from ..server.options import Restart, ServerOptions
 from ..server.ownership import Server
-from ..server.session import Restart, ServerOptions, Session
+from ..server.session import Session
 from ..stamp import State
 from . import advice
 from .result import SCHEMA, fault_json, stamp_json

@@ -1,4 +1,4 @@
-"""A probe's steps, in order: look at the tree, take the before, restart, inquire.
+"""A probe's steps, in order: take the before, restart, read the change, inquire.
 
 Importing all of the probe takes as long as a small app's boot. So this file imports only what
 starting a server needs, and the rest comes in while that server boots.
@@ -11,15 +11,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ..change.tree import read_tree
 from ..config import Config
 from ..errors import StrangerError, UnreachableError
-from ..server.session import ServerOptions, Session
+from ..server.options import ServerOptions
+from ..server.session import Session
 from .question import Question
 from .verdict import Verdict
 
 if TYPE_CHECKING:
     from ..change.reading import Change
+    from ..change.tree import Tree
     from .before import Before
     from .inquiry import Inspector
     from .result import ProbeResult
@@ -49,20 +50,27 @@ def _probe(
     session: Session, question: Question, inspect: Inspector | None, meanwhile: Callable[[], object]
 ) -> ProbeResult:
     config = session.config
-    # Before anything starts, so that a file which changes during the boot is seen to have moved.
-    tree = read_tree(config.root, base=question.base, ignore=config.ignore)
+
+    @functools.cache
+    def tree() -> Tree | None:
+        from ..change.tree import read_tree
+
+        return read_tree(config.root, base=question.base, ignore=config.ignore)
 
     @functools.cache
     def change() -> Change:
         from ..change.reading import change_in
 
-        return change_in(tree)
+        return change_in(tree())
 
     def prepare() -> None:
+        tree()  # first, so that a file which changes during the boot is seen to have moved
         meanwhile()
         change()
         _warm_up(question)
 
+    if config.build or config.restart_command or question.base:
+        tree()  # an edit during those commands must show, and an unknown base must start nothing
     earlier = None
     if session.running or not session.may_restart:
         earlier = _from_running(session, question, change())

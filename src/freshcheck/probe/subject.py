@@ -5,8 +5,7 @@ from __future__ import annotations
 import enum
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import UsageError
 from .response import Response
@@ -33,8 +32,7 @@ class SubjectKind(enum.Enum):
     CSS = "css"
 
 
-@dataclass(frozen=True)
-class Subject:
+class Subject(NamedTuple):
     """`argument` is the JSONPath, the header's name or the selector."""
 
     kind: SubjectKind

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ..change.reading import Change
 from ..config import Config
@@ -82,8 +81,7 @@ class Tally:
         change = exercise.narrowed(self._change, self.report, declared)
         canaries = exercise.results(change, self._fired, asked.demanded)
         canaries += exercise.placed_results(config.root, asked.named, self._named)
-        evidence = replace(
-            evidence,
+        evidence = evidence._replace(
             state=self.state,
             require=asked.require,
             demand_missed=any(canary.demanded and not canary.fired for canary in canaries),

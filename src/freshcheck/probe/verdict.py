@@ -8,7 +8,7 @@ and when they hold, it remains to show that the request had anything to do with 
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..stamp import State
 
@@ -48,8 +48,7 @@ class Ground(str, enum.Enum):
     NOT_REQUIRED = "not-required"
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(NamedTuple):
     state: State = State.FRESH
     moved: bool = False  # the tree changed during the probe
     failed: bool = False  # an expectation does not hold

@@ -22,7 +22,8 @@ from ..probe.tally import Tally, demands
 from ..probe.verdict import Evidence, Ground, Verdict
 from ..server import commands, freshness
 from ..server.hello import hello
-from ..server.session import Restart, ServerOptions, Session
+from ..server.options import Restart, ServerOptions
+from ..server.session import Session
 from ..stamp import State
 from . import tasks
 from .scoring import Checked, CheckResult, of_two_runs, sum_up
@@ -137,7 +138,7 @@ class _Round:
         config, question, change = self._config, self._questions[check.name], self._change
         if question.base:
             change = read_change(config.root, base=question.base, ignore=config.ignore)
-        question = replace(question, base=question.base or self._asked.base)
+        question = question._replace(base=question.base or self._asked.base)
         session.options = replace(self._options, timeout=check.timeout or self._options.timeout)
         try:
             result = Inquiry(session, question, change).conduct()
@@ -159,7 +160,7 @@ class _Round:
             return freshness.Freshness(
                 (freshness.responder_fault("the server stopped during the checks", State.UNKNOWN),)
             )
-        return freshness.of_server(self._config, replace(server, greeting=greeting))
+        return freshness.of_server(self._config, server._replace(greeting=greeting))
 
     def _weigh(
         self, final: freshness.Freshness | None

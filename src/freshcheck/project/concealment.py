@@ -11,7 +11,7 @@ from typing import Any
 from ..probe import credentials
 from ..probe.redaction import Redactor
 from ..probe.request import CREDENTIAL
-from ..runtime import dotenv
+from ..runtime import envfiles
 
 _SCHEME = re.compile(r"(?i)(bearer|basic|token|digest)\s+")
 # A field in JSON, in a form or in a query.
@@ -28,7 +28,7 @@ class Concealer:
         self.invented: dict[str, str] = {}
         self._in_arguments: dict[str, str] = {}
         self._redactor = Redactor(root)
-        in_files = (dotenv.values_in(path).items() for path in dotenv.files_in(str(root)))
+        in_files = (envfiles.values_in(path).items() for path in envfiles.files_in(str(root)))
         pairs = (*(pair for items in in_files for pair in items), *os.environ.items())
         self._names = {value: name for name, value in pairs if re.fullmatch(r"\w+", name)}
 

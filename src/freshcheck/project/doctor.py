@@ -15,11 +15,12 @@ from ..probe.checks import Check, read_checks
 from ..probe.redaction import Redactor
 from ..probe.result import SCHEMA
 from ..protocol import Cause, Report
-from ..runtime import dotenv
+from ..runtime import envfiles
 from ..server import commands, finding, freshness, ownership
 from ..server.hello import hello
+from ..server.options import Restart, ServerOptions
 from ..server.ownership import Server
-from ..server.session import Restart, ServerOptions, Session
+from ..server.session import Session
 from . import environment, reloaders, tasks, versions
 
 
@@ -145,7 +146,7 @@ def _programs(config: Config, checks: list[Check]) -> Iterator[Finding]:
 
 def _variables(config: Config, checks: list[Check]) -> Iterator[Finding]:
     """The server may load .env for itself. A check's variables must be exported."""
-    in_files = dotenv.keys_in(str(config.root))
+    in_files = envfiles.keys_in(str(config.root))
     wanted = {name: "the `env` setting" for name in config.env if name not in in_files}
     wanted |= {name: f"the check {check.name}" for check in checks for name in check.variables}
     for name, user in wanted.items():

@@ -19,7 +19,7 @@ from ..config import Config
 from ..errors import FreshcheckError, UsageError
 from ..probe.redaction import Redactor
 from ..protocol import Report
-from ..runtime import disk, dotenv
+from ..runtime import disk, envfiles
 from ..server import commands, finding, fleet
 from . import locks
 
@@ -47,7 +47,7 @@ def gather(config: Config) -> Facts:
 def of_shell(config: Config) -> Facts:
     """The facts that do not depend on a server."""
     root, now = config.root, datetime.now().astimezone()
-    in_dotenv = dotenv.keys_in(str(root))
+    in_dotenv = envfiles.keys_in(str(root))
     shown = {name: os.environ[name] for name in _SHOWN if name in os.environ}
     return {
         "date": now.isoformat(timespec="seconds"),

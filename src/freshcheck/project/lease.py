@@ -5,17 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ..config import Config
 from ..errors import StrangerError, UnreachableError
 from ..probe.redaction import Redactor
 from ..protocol import Fault
 from ..runtime.root import project_id
-from ..server import commands, finding, freshness, logs, session, turns
+from ..server import commands, finding, freshness, logs, turns
 from ..server.hello import hello
+from ..server.options import Restart, ServerOptions
 from ..server.ownership import Server
-from ..server.session import Restart, ServerOptions, Session
+from ..server.session import Session
 from ..stamp import Stamp, State
 
 
@@ -54,7 +55,7 @@ class Lease:
             return (freshness.responder_fault("the server does not answer", State.UNKNOWN),)
         if greeting.stamp and self.server.fronted and not stamped:
             return (freshness.responder_fault("something in front of the server answered"),)
-        return freshness.of_server(self.config, replace(self.server, greeting=greeting)).faults
+        return freshness.of_server(self.config, self.server._replace(greeting=greeting)).faults
 
 
 @contextlib.contextmanager
@@ -82,4 +83,4 @@ def release(config: Config) -> None:
     """Stop the server that a shared lease left running."""
     with turns.turn(config.root), contextlib.suppress(StrangerError, UnreachableError):
         if (server := finding.find(config)) and server.launch and not server.supervisor():
-            session.stop(server)
+            server.stop()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -92,10 +93,12 @@ def moved_since(config: Config, receipt: Receipt) -> dict[str, str]:
 
 
 def prune(root: Path) -> None:
-    for old in paths(root)[:-KEPT]:
-        old.unlink(missing_ok=True)
     # A tree's file is rewritten by each receipt that uses it, so the newest are the ones in use.
-    with contextlib.suppress(OSError):
-        trees = sorted(state.folder(root, "trees").glob("*.json"), key=lambda p: p.stat().st_mtime)
-        for old in trees[:-KEPT]:
-            old.unlink(missing_ok=True)
+    _prune(state.folder(root, "receipts"), lambda file: file.name)
+    _prune(state.folder(root, "trees"), lambda file: file.stat().st_mtime)
+
+
+def _prune(folder: Path, age: Callable[[os.DirEntry[str]], Any]) -> None:
+    with contextlib.suppress(OSError), os.scandir(folder) as files:
+        for old in sorted((f for f in files if f.name.endswith(".json")), key=age)[:-KEPT]:
+            os.unlink(old)

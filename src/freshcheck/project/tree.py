@@ -14,7 +14,7 @@ from ..change.listing import project_files
 from ..config import Config
 from ..errors import UsageError
 from ..protocol import Kind, Report
-from ..runtime import disk, dotenv, entries, names, store
+from ..runtime import disk, entries, envfiles, names, store
 from ..runtime.patterns import Patterns
 
 
@@ -50,7 +50,7 @@ def digest(tree: Mapping[str, str]) -> str:
 def read_private(root: Path, paths: Iterable[str] = ()) -> dict[str, str]:
     """The .env files and these paths. They may hold secrets, so their digests are keyed."""
     files = disk.Disk()
-    dotenvs = map(os.path.basename, dotenv.files_in(str(root)))
+    dotenvs = map(os.path.basename, envfiles.files_in(str(root)))
     return {path: store.blind(files.digest(str(root / path))) for path in (*dotenvs, *paths)}
 
 

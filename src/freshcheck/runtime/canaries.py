@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import functools
 import gc
 import itertools
 import os
@@ -79,18 +80,27 @@ class Canaries:
     def arm(self) -> None:
         setattr(builtins, instrument.FIRE, trail.fire)
         self._imports.rewrite = self.twin
-        for function in _functions():
+        for function in self._candidates():
             code = function.__code__
-            # Nearly every function is in a file that is already known to have no mark.
-            if self._twins.get(code.co_filename, True) and (twin := self.twin(code)) is not code:
+            if (twin := self.twin(code)) is not code:
                 function.__code__ = twin
                 self._swapped.append(function)
 
     def disarm(self) -> None:
         self._imports.rewrite = None
-        for function in _functions() if self._spreads else self._swapped:
+        for function in self._candidates() if self._spreads else self._swapped:
             if original := self._originals.get(id(function.__code__)):
                 function.__code__ = original
+
+    def _candidates(self) -> list[FunctionType]:
+        """All functions but the libraries'. Each look at `__code__` would call the audit hook."""
+        is_a_library = functools.cache(self._is_a_library)
+        homes = ((f, dict.get(f.__globals__, "__file__")) for f in _functions())
+        return [f for f, home in homes if type(home) is not str or not is_a_library(home)]
+
+    def _is_a_library(self, file: str) -> bool:
+        installed = self._places.zone(file) in (Zone.DEPENDENCY, Zone.SYSTEM)
+        return installed and os.path.isabs(file) and os.path.basename(file) not in self._names
 
     def twin(self, code: CodeType) -> CodeType:
         twins = self._twins.get(code.co_filename)

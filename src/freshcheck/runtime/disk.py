@@ -89,6 +89,13 @@ def real_folder(path: str) -> str:
         os.close(descriptor)
 
 
+def names_in(folder: str) -> frozenset[str]:
+    try:
+        return frozenset(os.listdir(folder))
+    except OSError:
+        return frozenset()
+
+
 def read(path: str) -> bytes | None:
     try:
         with open(path, "rb", buffering=0) as file:

@@ -17,15 +17,12 @@ from itertools import pairwise
 
 from ..protocol import ENV_DOTENV, Cause, Kind
 from ..stamp import State
-from . import birth, disk, entries, names
+from . import birth, disk, names
 from .birth import Birth
 from .entries import Grip, Scan
+from .envfiles import files_in, seal, values_in
 from .ledger import Ledger
 
-_ASSIGNMENT = (
-    r"""(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.]*)[ \t]*=[ \t]*"""
-    r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*?)(?:[ \t]+#.*)?[ \t]*$)"""
-)
 # What servers and launchers export to their own children.
 _SERVERS_OWN = (
     r"(WERKZEUG|FLASK|DJANGO|UV|GUNICORN|GRANIAN|PYTHON|FRESHCHECK|POETRY|PYENV|LC|KMP|SPT)"
@@ -34,39 +31,9 @@ _SERVERS_OWN = (
 _RESPAWNED = {"--multiprocessing-fork", "RUN_MAIN", "WERKZEUG_RUN_MAIN", "WATCHFILES_CHANGES"}
 
 
-def files_in(root: str) -> list[str]:
-    paths = (os.path.join(root, name) for name in entries.names_in(root) if names.is_dotenv(name))
-    return sorted(filter(os.path.isfile, paths))
-
-
-def values_in(path: str) -> dict[str, str]:
-    text = disk.read_text(path)
-    return {key: "".join(value) for key, *value in re.findall(_ASSIGNMENT, text)}
-
-
-def keys_in(root: str) -> set[str]:
-    return {key for path in files_in(root) for key in values_in(path)}
-
-
-def at_launch(root: str) -> str:
-    """A note for the server's environment, so that later children can tell which keys moved."""
-    salt = os.urandom(8).hex()
-    notes = (
-        f"{key}={_seal(salt, path, value)}"
-        for path in files_in(root)
-        for key, value in values_in(path).items()
-    )
-    return " ".join((salt, str(time.time()), *notes))
-
-
-def _seal(salt: str, path: str, value: str) -> str:
-    name = disk.digest(os.fsencode(os.path.basename(path)))[:4]
-    return name + disk.digest((salt + value).encode(errors="replace"))[:12]
-
-
 def enter(ledger: Ledger) -> None:
     root = ledger.places.root
-    scan = Scan(entries.names_in(root), _is_in_root, Grip.KEPT, time.time())
+    scan = Scan(disk.names_in(root), _is_in_root, Grip.KEPT, time.time())
     ledger.scan(root, "dotenv", scan)
     for path in filter(ledger.places.counts, {*files_in(root), *_on_command_lines(root)}):
         ledger.take(path, Kind.FILE, "dotenv", Grip.KEPT)
@@ -127,9 +94,9 @@ def _sites(ledger: Ledger, path: str) -> list[object]:
 def _against_launch(
     path: str, values: Mapping[str, str], salt: str, notes: list[str]
 ) -> tuple[State, list[str]]:
-    prefix = _seal(salt, path, "")[:4]
-    old = {key: seal for key, seal in (n.split("=") for n in notes) if seal.startswith(prefix)}
-    moved = {key: v for key, v in values.items() if old.get(key) != _seal(salt, path, v)}
+    prefix = seal(salt, path, "")[:4]
+    old = {key: was for key, was in (n.split("=") for n in notes) if was.startswith(prefix)}
+    moved = {key: v for key, v in values.items() if old.get(key) != seal(salt, path, v)}
     removed = [key for key in old if key not in values and key in os.environ]
     state, keys = _overridden(moved)
     return (State.STALE if removed else state), keys + removed

@@ -14,7 +14,6 @@ firmly the holder keeps it decides what the fault means:
 from __future__ import annotations
 
 import enum
-import os
 from collections.abc import Callable, Hashable, Iterable
 from types import CodeType
 from typing import NamedTuple
@@ -97,13 +96,6 @@ class Scan(NamedTuple):
     matches: Callable[[str], bool]
     grip: Grip
     at: float
-
-
-def names_in(folder: str) -> frozenset[str]:
-    try:
-        return frozenset(os.listdir(folder))
-    except OSError:
-        return frozenset()
 
 
 class Dependency(NamedTuple):

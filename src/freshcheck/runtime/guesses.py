@@ -16,7 +16,8 @@ from itertools import islice
 
 from ..protocol import Kind
 from . import birth, callers, disk, names, survey
-from .entries import DOUBTFUL, Grip, Scan, names_in
+from .disk import names_in
+from .entries import DOUBTFUL, Grip, Scan
 from .ledger import GUESS, Ledger
 from .mentions import SCANS, WRITES, Mentions
 from .places import Zone

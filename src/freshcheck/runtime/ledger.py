@@ -183,7 +183,7 @@ class Ledger:
             entry.holders[site] = holder._replace(digest=now)
 
     def _listing_faults(self, folder: str) -> Iterator[Fault]:
-        now = entries.names_in(folder)
+        now = disk.names_in(folder)
         self.unsettled.discard(folder)
         for site, scan in list(self.listings[folder].items()):
             for name in sorted(now ^ scan.names):

@@ -156,6 +156,8 @@ class Observer:
             self._ledger.take(path, Kind.FILE, caller.site, self._grip(caller), disk.ABSENT)
 
     def _list(self, frame: FrameType | None, target: object) -> None:
+        if frame and frame.f_code.co_filename == "<frozen importlib._bootstrap_external>":
+            return  # the import system's; `identify` would say so too, at ten times the price
         if isinstance(target, int):
             target = disk.path_of(target) or target
         folder = self._path("." if target is None else target)
@@ -166,7 +168,7 @@ class Observer:
         if caller is None or caller.finder or caller.file_server:
             return
         if caller.own or zone is Zone.PROJECT or "pkgutil" in caller.through:
-            found = entries.names_in(folder)
+            found = disk.names_in(folder)
             matches = self._scans.matcher(folder, found, caller)
             scan = Scan(found, matches, self._grip(caller), time.time())
             self._ledger.scan(folder, caller.site, scan)

@@ -8,7 +8,8 @@ import time
 from functools import partial
 
 from ..protocol import Kind
-from .entries import Grip, Scan, names_in
+from .disk import names_in
+from .entries import Grip, Scan
 from .ledger import SHADOWS, Ledger
 from .places import Zone
 

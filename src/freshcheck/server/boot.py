@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import signal
 import time
-from dataclasses import replace
 from functools import partial
 
 from ..errors import StrangerError, UnreachableError
@@ -55,7 +54,7 @@ class _Boot:
             if answer is None or answer.status >= 400:
                 time.sleep(0.1)
                 return None
-        self._launch = launch if launch.url else replace(launch, url=url).save()
+        self._launch = launch if launch.url else launch._replace(url=url).save()
         if greeting.report and greeting.report.launch == launch.id:
             return Server(url, (), self._launch, greeting, self._fronted(url))
         return self._by_listeners(url, greeting)

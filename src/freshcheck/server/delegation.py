@@ -22,7 +22,15 @@ def ticket_path(root: Path) -> Path:
     return state.folder(root) / "ticket.json"
 
 
-def in_place(
+def restart(
+    config: Config, running: Server | None, timeout: float, meanwhile: Callable[[], object]
+) -> Server:
+    if running and not config.restart_command:
+        return _in_place(config, running, timeout, meanwhile)
+    return _by_command(config, running, timeout)
+
+
+def _in_place(
     config: Config, running: Server, timeout: float, meanwhile: Callable[[], object]
 ) -> Server:
     """The ticket tells the launch made for this request from one that `--watch` made meanwhile."""
@@ -43,7 +51,7 @@ def in_place(
     )
 
 
-def by_command(config: Config, running: Server | None, timeout: float) -> Server:
+def _by_command(config: Config, running: Server | None, timeout: float) -> Server:
     assert config.url and config.restart_command
     old = running.greeting.stamp if running and running.greeting else None
     commands.run("restart-command", config.restart_command, config.root, root=config.root)

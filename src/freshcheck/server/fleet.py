@@ -82,7 +82,7 @@ def down(
             if server.is_attended() and not takeover:
                 spared.append(name)
             elif server.tree():
-                session.stop(server)
+                server.stop()
                 stopped.append(name)
         (state.folder(root) / session.WANTED).unlink(missing_ok=True)
     return stopped, spared

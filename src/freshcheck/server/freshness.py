@@ -95,7 +95,7 @@ def _against_tree(config: Config, report: Report) -> Iterator[Fault]:
         if each.path in report.written:
             continue
         if each.kind is Kind.LISTING:
-            yield from _unlisted(each.path, each.digests, entries.names_in(path))
+            yield from _unlisted(each.path, each.digests, disk.names_in(path))
             continue
         now = files.digest(path)
         held = {now if d == entries.PRESENT and now != disk.ABSENT else d for d in each.digests}

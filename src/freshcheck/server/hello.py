@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 from ..protocol import PROBE_HEADER, Plan, Report
@@ -18,8 +18,7 @@ PATH = "/.freshcheck"
 Idle = Callable[[], None]
 
 
-@dataclass(frozen=True)
-class Hello:
+class Hello(NamedTuple):
     """An HTTP answer. With no stamp, the server has no ledger; with no report, it is sealed off."""
 
     status: int

@@ -13,15 +13,15 @@ import os
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import psutil
 
 from .. import protocol, state
 from ..errors import UsageError
-from ..runtime import dotenv, mailbox
+from ..runtime import envfiles, mailbox
 from . import commands, interrupts, logs, processes, turns
 from .commands import Command
 from .processes import Identity, ask
@@ -40,8 +40,7 @@ class Role(str, enum.Enum):
     TASK = "task"  # no server: a check's command or service
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(NamedTuple):
     """How to start a server. `folder` is where it runs, and `root` the project that it serves."""
 
     command: Command
@@ -49,9 +48,19 @@ class Recipe:
     folder: Path
     env: Mapping[str, str]
 
+    def moved_to(self, root: Path) -> Recipe:
+        """The same recipe for a copy of the project, which borrows the original's environment."""
+        old, new = str(self.root), str(root)
+        env = dict(self.env)
+        if "PYTHONPATH" in env:
+            env["PYTHONPATH"] = env["PYTHONPATH"].replace(old, new)
+        # Left to itself, uv would point the shared environment's editable install at the copy.
+        env["UV_NO_SYNC"] = "1"
+        command = commands.replace(self.command, old, new)
+        return Recipe(command, root, Path(str(self.folder).replace(old, new)), env)
 
-@dataclass(frozen=True)
-class Launch:
+
+class Launch(NamedTuple):
     id: str
     root: Path  # the checkout that it belongs to, even when it runs a copy of the base
     role: Role
@@ -63,7 +72,7 @@ class Launch:
     log: Path | None = None
     ticket: str = ""  # the request for a restart that it answers
     scratch: Path | None = None  # a folder to remove with it
-    inputs: Mapping[str, str] = field(default_factory=dict)  # for a server with no ledger
+    inputs: Mapping[str, str] = MappingProxyType({})  # for a server with no ledger
 
     @property
     def is_the_server(self) -> bool:
@@ -71,7 +80,8 @@ class Launch:
         return self.role not in (Role.PRIVATE, Role.TASK)
 
     def save(self) -> Launch:
-        data = asdict(self)
+        data: dict[str, Any] = self._asdict() | {"inputs": dict(self.inputs)}
+        data |= {key: data[key]._asdict() for key in ("owner", "leader") if data[key]}
         data |= {key: str(data[key]) for key in ("root", "log", "scratch") if data[key]}
         state.save(_path(self.root, self.id), data)
         return self
@@ -146,7 +156,7 @@ def spawn(launch: Launch, recipe: Recipe, port: int | None, *, heal: bool) -> La
         if launch.role is not Role.FOREGROUND:
             private = f"private-{os.getpid()}-{launch.id[:6]}"
             log = logs.start(launch.root, "server" if launch.is_the_server else private)
-            launch = replace(launch, log=log)
+            launch = launch._replace(log=log)
             output = files.enter_context(log.open("ab"))
             options = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             options["start_new_session"] = True
@@ -160,7 +170,7 @@ def spawn(launch: Launch, recipe: Recipe, port: int | None, *, heal: bool) -> La
             launch.forget()
             raise UsageError(f"Cannot run `{commands.text(command)}`: {error.strerror}.") from None
         _children[launch.id] = child
-        return replace(launch, leader=ask(lambda: Identity.of(psutil.Process(child.pid)))).save()
+        return launch._replace(leader=ask(lambda: Identity.of(psutil.Process(child.pid)))).save()
 
 
 def _attached(launch: Launch, recipe: Recipe, heal: bool) -> dict[str, str]:
@@ -172,7 +182,7 @@ def _attached(launch: Launch, recipe: Recipe, heal: bool) -> dict[str, str]:
         "PYTHONPATH": os.pathsep.join(dict.fromkeys([BOOTSTRAP, *path])),
         protocol.ENV_ROOT: str(recipe.root),
         protocol.ENV_LAUNCH: launch.id,
-        protocol.ENV_DOTENV: dotenv.at_launch(str(recipe.root)),
+        protocol.ENV_DOTENV: envfiles.at_launch(str(recipe.root)),
         # Otherwise setproctitle writes the new title over the environment, id included.
         "SPT_NOENV": "1",
     }

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -45,7 +44,7 @@ def remember_inputs(launch: Launch) -> Launch:
         return launch
     paths = input_paths(load_config(launch.root))
     older = [p for p in paths if (disk.changed_at(str(launch.root / p)) or 0) <= launch.at]
-    return replace(launch, inputs=survey.digests(str(launch.root), older)).save()
+    return launch._replace(inputs=survey.digests(str(launch.root), older)).save()
 
 
 def faults(

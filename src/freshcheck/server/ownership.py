@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+import time
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from ..runtime.root import find_root
-from . import launches, processes
+from . import launches, ports, processes
 from .hello import Hello
 from .launches import Launch, Recipe, Role
 from .processes import ask
@@ -17,8 +18,7 @@ from .processes import ask
 _RELOADER_CHILD = ("RUN_MAIN", "WERKZEUG_RUN_MAIN", "WERKZEUG_SERVER_FD")
 
 
-@dataclass(frozen=True)
-class Server:
+class Server(NamedTuple):
     url: str
     listeners: tuple[psutil.Process, ...] = ()
     launch: Launch | None = None
@@ -31,6 +31,18 @@ class Server:
         # Under `run --watch` the supervisor holds the port, and it is asked, never stopped.
         heads = [head_of(p) for p in self.listeners if p != supervisor]
         return processes.with_descendants([*members, *heads]) - processes.ourselves()
+
+    def stop(self) -> None:
+        """Stop a server of ours, with all its processes, and wait for its port."""
+        known = self.tree()
+        processes.stop(lambda: known | self.tree())
+        if self.launch:
+            self.launch.forget()
+        deadline = time.monotonic() + 2
+        while self.url and not self.fronted and time.monotonic() < deadline:
+            if not ports.is_open(*ports.split(self.url)):
+                break
+            time.sleep(0.01)
 
     def supervisor(self) -> psutil.Process | None:
         """The `freshcheck run` that restarts this server."""

@@ -11,8 +11,7 @@ import shlex
 import socket
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import psutil
 
@@ -35,8 +34,7 @@ def ask(question: Callable[[], T]) -> T | None:
         return None
 
 
-@dataclass(frozen=True)
-class Identity:
+class Identity(NamedTuple):
     """A pid is reused; a pid with its start time is not."""
 
     pid: int

@@ -1,13 +1,13 @@
-"""One command's use of the server: find it, restart it, and leave things as they were found."""
+"""One command's use of the server: find it, restart it, and leave things as they were found.
+
+What only judges a server is imported where it is used, so that no launch waits for it.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import enum
 import functools
-import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,8 @@ from ..errors import StrangerError, UnreachableError, UsageError
 from ..protocol import Cause
 from ..stamp import State
 from . import (
-    boot,
     commands,
-    delegation,
     finding,
-    freshness,
     interrupts,
     launches,
     ports,
@@ -29,42 +26,11 @@ from . import (
     turns,
 )
 from .launches import Launch, Recipe, Role
+from .options import Restart, ServerOptions
 from .ownership import Server
 
 #: Present while a server that was running is down, because its new code does not boot.
 WANTED = "wanted.json"
-
-
-class Restart(str, enum.Enum):
-    ALWAYS = "always"
-    IF_STALE = "if-stale"
-    NEVER = "never"
-
-
-@dataclass(frozen=True)
-class ServerOptions:
-    """How a command may treat the server. Each field is the flag of the same name."""
-
-    restart: Restart = Restart.ALWAYS
-    isolated: bool = False
-    takeover: bool = False
-    keep: bool = False
-    timeout: float = 30.0
-
-    @classmethod
-    def of(
-        cls, restart: str, isolated: bool, takeover: bool, keep: bool, timeout: float
-    ) -> ServerOptions:
-        try:
-            return cls(Restart(restart), isolated, takeover, keep, timeout)
-        except ValueError:
-            raise UsageError(f"restart is always, if-stale or never, not {restart!r}.") from None
-
-    def __post_init__(self) -> None:
-        if self.isolated and self.restart is Restart.NEVER:
-            raise UsageError("--isolated starts a server, and --restart never forbids that.")
-        if not self.timeout > 0:
-            raise UsageError("--timeout must be more than 0 seconds.")
 
 
 class Session:
@@ -159,6 +125,8 @@ class Session:
         return self._restart(meanwhile)
 
     def _is_fresh(self, server: Server) -> bool:
+        from . import freshness
+
         answers = server.greeting is not None
         return answers and freshness.of_server(self.config, server).state is State.FRESH
 
@@ -171,12 +139,11 @@ class Session:
     def _restart(self, meanwhile: Callable[[], object]) -> Server:
         self.restarted = True
         running = self.running
-        if self.config.restart_command:
+        if self.config.restart_command or (running and running.supervisor()):
+            from . import delegation
+
             self._build(self.config.root)
-            return delegation.by_command(self.config, running, self.options.timeout)
-        if running and running.supervisor():
-            self._build(self.config.root)
-            return delegation.in_place(self.config, running, self.options.timeout, meanwhile)
+            return delegation.restart(self.config, running, self.options.timeout, meanwhile)
         recipe = self._require_recipe()
         self._build(self.config.root)
         commands.require_program(recipe.command, recipe.folder, recipe.env)
@@ -185,7 +152,7 @@ class Session:
         if running:
             if stays:
                 state.save(self._wanted, {})
-            stop(running)
+            running.stop()
         url = self.config.url
         if not url and commands.takes_port(recipe.command):
             # It stays on the port that people and browsers already know.
@@ -222,12 +189,14 @@ class Session:
         launch = launches.prepare(self.config.root, role, recipe.command, url, **more)
         stays = role is Role.BACKGROUND or (self.options.keep and "scratch" not in more)
         if stays:
-            launch = replace(launch, owner=None)
+            launch = launch._replace(owner=None)
         try:
             launch = launches.spawn(launch, recipe, ports.split(url)[1] if url else None, heal=True)
             if not stays:
                 self._cleanup.callback(launch.stop)
             meanwhile()
+            from . import boot
+
             return boot.wait(launch, ready=self.config.ready, timeout=self.options.timeout)
         except BaseException as error:
             # An interrupted restart still leaves a server where there was one.
@@ -268,7 +237,7 @@ class Session:
     @contextlib.contextmanager
     def other_tree(self, root: Path, scratch: Path) -> Iterator[Server]:
         """Serve a copy of the project that lies in `scratch`, for the length of the block."""
-        recipe = _moved(self._require_recipe(), root)
+        recipe = self._require_recipe().moved_to(root)
         self._build(root)
         if commands.takes_port(recipe.command):
             url: str | None = ports.url_for(ports.any_free(), self.config.url)
@@ -301,28 +270,3 @@ class Session:
             raise UnreachableError("The command has no {port}, and its one port is in use.")
         launch.stop()
         return launch
-
-
-def stop(server: Server) -> None:
-    """Stop a server of ours, with all its processes, and wait for its port."""
-    known = server.tree()
-    processes.stop(lambda: known | server.tree())
-    if server.launch:
-        server.launch.forget()
-    deadline = time.monotonic() + 2
-    while server.url and not server.fronted and time.monotonic() < deadline:
-        if not ports.is_open(*ports.split(server.url)):
-            break
-        time.sleep(0.01)
-
-
-def _moved(recipe: Recipe, root: Path) -> Recipe:
-    """The same recipe for a copy of the project, which borrows the original's environment."""
-    old, new = str(recipe.root), str(root)
-    env = dict(recipe.env)
-    if "PYTHONPATH" in env:
-        env["PYTHONPATH"] = env["PYTHONPATH"].replace(old, new)
-    # Left to itself, uv would point the shared environment's editable install at the copy.
-    env["UV_NO_SYNC"] = "1"
-    command = commands.replace(recipe.command, old, new)
-    return Recipe(command, root, Path(str(recipe.folder).replace(old, new)), env)

@@ -175,7 +175,7 @@ class Supervisor:
         launch = launches.prepare(recipe.root, Role.FOREGROUND, recipe.command, self._url)
         if self._watch:
             self._watch.starting(ports.url_for(port, self._url) if port else None)
-        self._launch = launches.spawn(replace(launch, ticket=ticket), recipe, port, heal=heal)
+        self._launch = launches.spawn(launch._replace(ticket=ticket), recipe, port, heal=heal)
 
     def _stop(self) -> None:
         if self._launch:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 
 from ..config import Config
 from ..protocol import STATE_FOLDER, Cause, Kind, Report
-from ..runtime import disk, entries, mailbox, names, survey
+from ..runtime import disk, mailbox, names, survey
 from ..runtime.patterns import Patterns
 from . import finding, outside, ports
 from .hello import hello
@@ -160,7 +160,7 @@ class Watch:
         library = os.path.join(self._report.prefix, "lib")
         return [
             os.path.join(library, name, "site-packages")
-            for name in entries.names_in(library)
+            for name in disk.names_in(library)
             if name.startswith("python")
         ]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from freshcheck.runtime import dotenv
+from freshcheck.runtime import envfiles
 
 TEXT = "# note\nA=one\nexport B=\"two é\"\nC = 3 # why\nD='a # b'\nE=\n"
 
@@ -10,4 +10,4 @@ TEXT = "# note\nA=one\nexport B=\"two é\"\nC = 3 # why\nD='a # b'\nE=\n"
 def test_a_file_as_people_save_it(tmp_path, encoding, newline):
     (tmp_path / ".env").write_bytes(TEXT.replace("\n", newline).encode(encoding))
     values = {"A": "one", "B": "two é", "C": "3", "D": "a # b", "E": ""}
-    assert dotenv.values_in(str(tmp_path / ".env")) == values
+    assert envfiles.values_in(str(tmp_path / ".env")) == values

@@ -1,0 +1,44 @@
+"""What the .env files hold."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+
+from . import disk, names
+
+_ASSIGNMENT = (
+    r"""(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.]*)[ \t]*=[ \t]*"""
+    r"""(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*?)(?:[ \t]+#.*)?[ \t]*$)"""
+)
+
+
+def files_in(root: str) -> list[str]:
+    paths = (os.path.join(root, name) for name in disk.names_in(root) if names.is_dotenv(name))
+    return sorted(filter(os.path.isfile, paths))
+
+
+def values_in(path: str) -> dict[str, str]:
+    text = disk.read_text(path)
+    return {key: "".join(value) for key, *value in re.findall(_ASSIGNMENT, text)}
+
+
+def keys_in(root: str) -> set[str]:
+    return {key for path in files_in(root) for key in values_in(path)}
+
+
+def at_launch(root: str) -> str:
+    """A note for the server's environment, so that later children can tell which keys moved."""
+    salt = os.urandom(8).hex()
+    notes = (
+        f"{key}={seal(salt, path, value)}"
+        for path in files_in(root)
+        for key, value in values_in(path).items()
+    )
+    return " ".join((salt, str(time.time()), *notes))
+
+
+def seal(salt: str, path: str, value: str) -> str:
+    name = disk.digest(os.fsencode(os.path.basename(path)))[:4]
+    return name + disk.digest((salt + value).encode(errors="replace"))[:12]
