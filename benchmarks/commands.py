@@ -1,13 +1,30 @@
 """What the commands cost: a probe, a watched restart, `--help`, and a large project."""
 
+import contextlib
 import itertools
 import sys
 import time
+from statistics import median
 
 from benchmarks import contract_plan, rig
 from benchmarks.rig import Row, alternate, ratio_row, timed
 
 LOGIC = "def value(query):\n    return {{'value': {}}}\n"
+SERVED = """
+    import os, sys
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "settings"
+    if __name__ == "__main__":
+        from django.core.wsgi import get_wsgi_application
+        from werkzeug.serving import run_simple
+
+        run_simple("127.0.0.1", int(sys.argv[1]), get_wsgi_application(), use_reloader=True)
+    else:
+        from django.core.asgi import get_asgi_application
+
+        asgi = get_asgi_application()
+"""
+NEVER = ("--restart", "never")
 _numbers = itertools.count(1)
 
 
@@ -29,41 +46,56 @@ def _probe(project, *flags):
 
 
 def probe():
-    for name, server in (("FastAPI", "uvicorn"), ("Django", "runserver")):
-        with rig.scratch() as project:
-            yield from _probe_rows(project.app(server, LOGIC.format(0)).commit(), name)
+    yield from _probe_rows("Datasette", rig.datasette_site)
+    yield from _probe_rows("FastAPI", lambda project: project.app("uvicorn"), running=True)
+    yield from _probe_rows("Django admin", rig.django_site, running=True)
+    yield from _probe_rows("Django with no apps", lambda project: project.app("runserver"))
 
 
-def _probe_rows(project, name):
-    def boot():
-        return rig.boot_and_request(project, project.command, "/value")
+def _probe_rows(name, make, *, running=False):
+    def row(what, *flags, at_most):
+        ours, bare = alternate(
+            21,
+            lambda: _probe(project, *flags),
+            lambda: rig.boot_and_request(project, project.command, "/value"),
+        )
+        return ratio_row(f"{what}, {name}", ours, bare, "s", at_most=at_most)
 
-    ours, bare = alternate(9, lambda: _probe(project), boot)
-    yield ratio_row(
-        f"A whole probe, {name}, against a boot and a request", ours, bare, "s", at_most=1.5
-    )
-    # No way of restarting, a spare process included, can beat not restarting at all.
-    project.up()
-    ours, bare = alternate(9, lambda: _probe(project, "--restart", "never"), boot)
-    yield ratio_row(
-        f"A probe with no restart, {name}: the floor for a spare", ours, bare, "s", at_most=0.5
-    )
+    with rig.scratch() as project:
+        make(project).write({"logic.py": LOGIC.format(0)}).commit()
+        yield row("A whole probe", at_most=1.5)
+        if running:
+            project.up()
+            yield row("A probe that replaces a running server", at_most=1.5)
+            # No way of restarting, a spare process included, can beat not restarting at all.
+            yield row("A probe with no restart, as a spare's floor", *NEVER, at_most=0.5)
 
 
 def watch():
-    """Each reloader runs only its own framework, so each is raced on its own app."""
-    for name, server in (("uvicorn", "uvicorn"), ("Flask", "flask"), ("Django", "runserver")):
-        with rig.scratch() as ours, rig.scratch() as theirs:
-            ours.app(server, LOGIC.format(0))
-            theirs.app(server, LOGIC.format(0), reload=True)
-            watched = ours.start("freshcheck run --watch --url http://127.0.0.1:{port}")
-            times = alternate(9, _reload(ours, watched), _reload(theirs, theirs.start()))
-        yield ratio_row(
-            f"`run --watch`, write to new response, against {name}'s reloader",
-            *times,
-            "s",
-            at_most=1,
-        )
+    """Django's app runs under all three reloaders. The other two are raced at home as well."""
+    everyone = {
+        "uvicorn's": "uvicorn served:asgi --port {port} --reload",
+        "Flask's": "python served.py {port}",
+        "Django's": "python manage.py runserver 127.0.0.1:{port}",
+    }
+    yield _race("Django", "runserver", everyone)
+    yield _race("FastAPI", "uvicorn", {"uvicorn's": "uvicorn app:app --port {port} --reload"})
+    yield _race("Flask", "flask", {"Flask's": "flask --app app run --port {port} --reload"})
+
+
+def _race(name, server, reloaders):
+    commands = ["freshcheck run --watch --url http://127.0.0.1:{port}", *reloaders.values()]
+    with contextlib.ExitStack() as projects:
+        samplers = []
+        for command in commands:
+            project = projects.enter_context(rig.scratch())
+            project.app(server, LOGIC.format(0)).write({"served.py": SERVED})
+            samplers.append(_reload(project, project.start(command)))
+        ours, *theirs = alternate(9, *samplers)
+    best, fastest = min(zip(theirs, reloaders, strict=True), key=lambda pair: median(pair[0]))
+    rank = f", the fastest of {len(reloaders)}" if len(reloaders) > 1 else ""
+    what = f"`run --watch`, {name}, against {fastest} reloader{rank}"
+    return ratio_row(what, ours, best, "s", at_most=1)
 
 
 def _reload(project, server):
@@ -93,7 +125,7 @@ def hook():
     with rig.scratch() as project:
         _edit(project.app(logic=LOGIC.format(0)).commit())
         assert "block" in project.freshcheck("hook", "stop", input="{}").out
-        (seconds,) = alternate(25, lambda: timed(project.freshcheck, "hook", "stop"))
+        seconds = median(*alternate(25, lambda: timed(project.freshcheck, "hook", "stop")))
     yield Row(
         "`hook stop`, when it blocks",
         f"{seconds * 1e3:.0f} ms",
@@ -112,8 +144,7 @@ def scale():
             _edit(project.commit())
             project.up("--timeout", "300")
         status = alternate(5, lambda: timed(large.status), lambda: timed(small.status))
-        never = ("--restart", "never")
-        probes = alternate(5, lambda: _probe(large, *never), lambda: _probe(small, *never))
+        probes = alternate(5, lambda: _probe(large, *NEVER), lambda: _probe(small, *NEVER))
     yield ratio_row("`status`, 20,000 modules against 2,000", *status, "s", at_most=10)
     yield ratio_row("A probe's own work, 20,000 modules against 2,000", *probes, "s", at_most=10)
 

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import statistics
 import sys
 
 import psutil
@@ -11,7 +12,7 @@ from benchmarks.rig import Row, alternate, ratio_row
 
 # Calls each app directly, with no server, so that only the middleware's time is left.
 DRIVER = """
-    import asyncio, json, statistics, sys, time
+    import asyncio, json, sys, time
     import psutil
     import many
 
@@ -35,7 +36,7 @@ DRIVER = """
 
         apps = [bare, FreshcheckMiddleware(bare), CorrelationIdMiddleware(bare)]
         rounds = [[await drive(app, 2000) for app in apps] for _ in range(21)]
-        return [statistics.median(column) for column in zip(*rounds)]
+        return [(ours - bare, theirs - bare) for bare, ours, theirs in rounds]
 
     print(json.dumps(asyncio.run(main())))
 """
@@ -51,17 +52,19 @@ ASGI_APP = """
 
 
 def middleware():
-    times = {}
+    shares = {}
     for count in (20, 2000):
         with rig.scratch() as project:
             rig.modules(project.write({"driver.py": DRIVER}), count)
-            bare, ours, theirs = json.loads(project.run(sys.executable, "driver.py").out)
-        times[count] = ours - bare
+            rounds = json.loads(project.run(sys.executable, "driver.py").out)
+        ours, theirs = zip(*rounds, strict=True)
+        shares[count] = [a / b for a, b in rounds]
         what = f"Middleware per request, {count:,} modules, against asgi-correlation-id"
-        yield ratio_row(what, ours - bare, theirs - bare, "µs", at_most=1)
-    yield ratio_row(
-        "The same at 2,000 modules, against 20", times[2000], times[20], "µs", at_most=1.2
-    )
+        yield ratio_row(what, ours, theirs, "µs", at_most=1)
+    # The two ran in different processes, so each is scaled by the baseline that ran beside it.
+    growth = statistics.median(shares[2000]) / statistics.median(shares[20])
+    what = "The same at 2,000 modules, against 20"
+    yield Row(what, "", "", f"{growth:.2f}x", "at most 1.2x", growth <= 1.2)
 
 
 def real_apps():
@@ -74,7 +77,7 @@ def _real_app(project, name, command, path, headers):
     env = rig.attached(project)
     first = "/admin/login/" if headers else path
     ours, bare = alternate(
-        15,
+        41,
         lambda: rig.boot_and_request(project, command, first, env),
         lambda: rig.boot_and_request(project, command, first),
     )

@@ -22,9 +22,11 @@ class Row:
 
 
 def ratio_row(what, ours, baseline, unit, *, at_most=None, at_least=None):
+    """The ratio is taken within each round, as the machine's speed drifts from one to the next."""
     scale = {"s": 1, "ms": 1e3, "µs": 1e6, "req/s": 1}[unit]
-    ratio = ours / baseline
-    figures = (f"{value * scale:.{2 if unit == 's' else 0}f} {unit}" for value in (ours, baseline))
+    ratio = statistics.median(a / b for a, b in zip(ours, baseline, strict=True))
+    medians = (statistics.median(samples) * scale for samples in (ours, baseline))
+    figures = (f"{median:.{2 if unit == 's' else 0}f} {unit}" for median in medians)
     target = f"at most {at_most}x" if at_most else f"at least {at_least}x"
     return Row(
         what, *figures, f"{ratio:.2f}x", target, ratio <= at_most if at_most else ratio >= at_least
@@ -32,9 +34,9 @@ def ratio_row(what, ours, baseline, unit, *, at_most=None, at_least=None):
 
 
 def alternate(rounds, *samplers):
-    """The median of each sampler. Taking turns spreads the machine's noise evenly over them."""
+    """The samples of each sampler. They take turns, after one round that is not counted."""
     samples = [[sampler() for sampler in samplers] for _ in range(rounds + 1)]
-    return [statistics.median(column) for column in zip(*samples[1:], strict=True)]
+    return list(zip(*samples[1:], strict=True))
 
 
 def timed(function, *args):
@@ -90,14 +92,26 @@ def modules(project, count):
     assert project.run(sys.executable, "-c", "import many").code == 0
 
 
+def django_site(project):
+    """What `startproject` makes, with a route to `logic.py`, under `runserver`."""
+    project.run("django-admin", "startproject", "site_", ".")
+    project.run("python", "manage.py", "migrate")
+    route = "lambda request: JsonResponse(logic.value(request.GET))"
+    lines = "import logic\nfrom django.http import JsonResponse\n"
+    project.edit(
+        "site_/urls.py", "urlpatterns = [", f"{lines}urlpatterns = [path('value', {route}),"
+    )
+    project.command = "python manage.py runserver 127.0.0.1:{port} --noreload"
+    return project.configure(command=project.command).write({".gitignore": "*.pyc\n*.sqlite3\n"})
+
+
 def django_admin(project):
     """A new site with a logged-in admin. Returns its command, a page, and that page's headers."""
     login = (
         "from django.contrib.auth.models import User; from django.test import Client; c = Client();"
         "c.force_login(User.objects.create_superuser('admin')); print(c.cookies['sessionid'].value)"
     )
-    project.run("django-admin", "startproject", "site_", ".")
-    project.run("python", "manage.py", "migrate")
+    django_site(project).write({"logic.py": ""})
     session = project.run("python", "manage.py", "shell", "-c", login).out.split()[-1]
     command = "gunicorn site_.wsgi --bind 127.0.0.1:{port}"
     return command, "/admin/auth/user/", {"Cookie": f"sessionid={session}"}
@@ -112,3 +126,21 @@ def datasette(project):
     project.run("uv", "venv", "-p", sys.executable, ".venv")
     assert project.run("uv", "pip", "install", "-p", ".venv", "datasette==0.65.2").code == 0
     return ".venv/bin/datasette data.db --port {port}", "/data/t", {}
+
+
+def datasette_site(project):
+    """Datasette, with a plugin that routes to `logic.py`."""
+    plugin = """
+        import sys
+
+        from datasette import Response, hookimpl
+
+        sys.path.append(".")
+        import logic
+
+        @hookimpl
+        def register_routes():
+            return [("/value", lambda request: Response.json(logic.value(request.args)))]
+    """
+    project.command = f"{datasette(project)[0]} --plugins-dir plugins"
+    return project.configure(command=project.command).write({"plugins/route.py": plugin})
