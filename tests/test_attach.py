@@ -113,3 +113,49 @@ def test_a_failed_lifespan_under_a_reloader_is_reported_at_once(project):
     assert run.code == 5
     assert "could not load the app" in run.out
     assert "ZeroDivisionError" in run.out
+
+
+def test_a_hastened_uvicorn_still_finishes_its_requests_and_its_shutdown(project):
+    app = """
+        import asyncio, os, pathlib
+
+        async def app(scope, receive, send):
+            if scope["type"] == "lifespan":
+                for step in ("startup", "shutdown"):
+                    await receive()
+                    await asyncio.sleep(0.05)
+                    pathlib.Path("..", step).touch()
+                    await send({"type": f"lifespan.{step}.complete"})
+                return
+            os.kill(os.getpid(), 15)
+            await asyncio.sleep(0.3)
+            await send({"type": "http.response.start", "status": 200})
+            await send({"type": "http.response.body", "body": b"whole"})
+    """
+    server = project.write({"app.py": app}).start("uvicorn app:app --port {port}", attached=True)
+    reply = server.get()
+    assert (reply.body, reply.state) == (b"whole", "fresh")
+    assert server.process.wait() == 128 + 15
+    assert (project.root.parent / "shutdown").exists()
+
+
+def test_uvicorn_does_not_sleep_through_a_stop(project):
+    """With its naps made an hour long, it stops only if they are cut short."""
+    script = """
+        import sys, uvicorn.server, app
+
+        short = uvicorn.server.asyncio.sleep
+        uvicorn.server.asyncio.sleep = lambda delay: short(3600)
+        uvicorn.run(app.app, port=int(sys.argv[1]))
+    """
+    project.app("uvicorn").write({"main.py": script})
+    server = project.start("python main.py {port}", attached=True)
+    assert server.get().state == "fresh"
+    server.process.terminate()
+    assert server.process.wait() == 128 + 15
+    assert "Application shutdown complete" in server.output()
+
+
+def test_the_collector_is_left_on(project):
+    logic = "import gc\n\nON = gc.isenabled()\n\ndef value(query):\n    return {'value': ON}"
+    assert project.app(logic=logic).start(attached=True).get().value is True

@@ -6,8 +6,7 @@ the plan and leaves its `Report` beside it. So the name is a secret that is good
 request, the right worker answers however many there are, and nothing but the stamp and an echo
 of the name ever crosses the network.
 
-The records here and in `runtime` are named tuples. A dataclass takes a millisecond to define, and
-every boot would pay that for each.
+The records are named tuples: a dataclass takes a millisecond to define, which every boot would pay.
 """
 
 from __future__ import annotations

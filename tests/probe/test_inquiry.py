@@ -1,5 +1,6 @@
 """The probe from end to end, through the command."""
 
+import json
 import os
 import shutil
 import signal
@@ -214,7 +215,8 @@ print(result.to_json()["verdict"])
 
 def test_a_value_that_differs_from_boot_to_boot_proves_nothing(project):
     logic = """
-        import os
+        import json
+import os
 
         def value(query):
             if query:
@@ -280,3 +282,42 @@ def test_a_cookie_that_the_answer_sets_is_not_printed(project):
     )
     run = project.probe("/value", "-e", "header Set-Cookie exists")
     assert run.verdict == VERIFIED and "planted" not in run.out
+
+
+def test_the_launch_waits_for_no_slow_import(project):
+    script = """
+        import json, subprocess, sys
+        from freshcheck.cli import main
+
+        def note(event, args):
+            if event == "subprocess.Popen" and "app.py" in str(args[1]):
+                print(json.dumps([*sys.modules]), file=sys.stderr)
+
+        sys.addaudithook(note)
+        try:
+            main()
+        finally:
+            print(json.dumps([*sys.modules]), file=sys.stderr)
+    """
+    project.app().write({"spy.py": script}).commit().edit("logic.py")
+    run = project.run("python", "spy.py", "probe", "/value", "--expect", '$.value == "newer"')
+    at_launch, at_exit = (set(json.loads(line)) for line in run.err.splitlines())
+    slow = {"h11", "jsonpath_rfc9535", "freshcheck.change.compare", "freshcheck.probe.result"}
+    assert run.code == 0
+    assert slow <= at_exit - at_launch
+    assert "httpx" not in at_exit
+
+
+@pytest.mark.parametrize(
+    "flags", [("--expect", "$.value[ exists"), ("--expect", "$.value exists", "--base", "nope")]
+)
+def test_bad_usage_starts_nothing(project, flags):
+    project.app(command="touch ../started; python app.py {port}").commit()
+    assert project.probe("/value", *flags).code == 2
+    assert not (project.root.parent / "started").exists()
+
+
+def test_an_edit_during_the_build_is_a_move(project):
+    project.app(build="echo 'EXTRA = 1' >> logic.py").commit().edit("logic.py")
+    run = project.probe("/value", "--expect", '$.value == "newer"')
+    assert (run.verdict, run.json["ground"]) == (UNPROVEN, "moved")

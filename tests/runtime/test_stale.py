@@ -614,3 +614,17 @@ def test_the_parent_of_a_template_rendered_at_boot(project, serve):
     assert_fresh(server)
     project.edit("views/base.html")
     assert_old(server, "views/base.html")
+
+
+def test_a_write_through_another_hard_link(project, serve):
+    twin = project.beside("store").root / "shared.py"
+    server = None
+    for _ in range(2):  # the second time it is another file, under the same two names
+        twin.unlink(missing_ok=True)
+        twin.write_text("VALUE = 'old'")
+        os.link(twin, project.root / "draft.tmp")
+        os.replace(project.root / "draft.tmp", project.root / "shared.py")
+        server = server or serve(FROM_MODULE)
+        assert_fresh(server)
+        twin.write_text("VALUE = 'new'")
+        assert_old(server, "shared.py", state="stale")

@@ -20,7 +20,6 @@ from ..probe.tally import Tally
 from ..probe.verdict import Evidence, Verdict, judge
 from ..runtime import disk
 from ..server import freshness
-from ..server.hello import hello
 from ..server.options import ServerOptions
 from ..server.session import Session
 from ..stamp import State
@@ -109,9 +108,8 @@ class _Audit:
         return self._judge()
 
     def _look_again(self) -> None:
-        if greeting := hello(self._server.url, self._config.root):
-            server = self._server._replace(greeting=greeting)
-            self._tally.add(freshness.of_server(self._config, server))
+        if found := freshness.anew(self._config, self._server):
+            self._tally.add(found)
 
     def _read_descriptions(self) -> None:
         where = self._brief.where

@@ -10,7 +10,6 @@ from ..config import Config
 from ..errors import UnreachableError
 from ..runtime import disk
 from ..server import freshness, outside
-from ..server.hello import hello
 from ..server.ownership import Server
 from ..server.session import Session
 from ..stamp import State
@@ -190,10 +189,9 @@ class Inquiry:
 
 def bystander_of(session: Session) -> Bystander | None:
     server = session.bystander
-    greeting = hello(server.url, session.config.root) if server and server.greeting else None
-    if server is None or greeting is None:
+    found = freshness.anew(session.config, server) if server and server.greeting else None
+    if server is None or found is None:
         return None
-    found = freshness.of_server(session.config, server._replace(greeting=greeting))
     return Bystander(server.url, found.state, tuple(fault.path for fault in found.faults[:10]))
 
 

@@ -21,7 +21,6 @@ from ..probe.result import CanaryResult, ProbeResult, result_of_error
 from ..probe.tally import Tally, demands
 from ..probe.verdict import Evidence, Ground, Verdict
 from ..server import commands, freshness
-from ..server.hello import hello
 from ..server.options import Restart, ServerOptions
 from ..server.session import Session
 from ..stamp import State
@@ -155,12 +154,8 @@ class _Round:
         server = self._session.server if self._session else None
         if server is None:
             return None
-        greeting = hello(server.url, self._config.root)
-        if greeting is None:
-            return freshness.Freshness(
-                (freshness.responder_fault("the server stopped during the checks", State.UNKNOWN),)
-            )
-        return freshness.of_server(self._config, server._replace(greeting=greeting))
+        stopped = freshness.responder_fault("the server stopped during the checks", State.UNKNOWN)
+        return freshness.anew(self._config, server) or freshness.Freshness((stopped,))
 
     def _weigh(
         self, final: freshness.Freshness | None

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 from typing import Any
 
 _GLANCE = 0.002
@@ -42,6 +43,7 @@ def hasten(module: Any) -> None:
     """`module` is `uvicorn.server`."""
     original, stand_in = module.Server.handle_exit, _Asyncio()
 
+    @functools.wraps(original)
     def handle_exit(*args: Any, **kwargs: Any) -> None:
         original(*args, **kwargs)
         stand_in.wake()

@@ -33,6 +33,12 @@ def responder_fault(reason: str, state: State = State.STALE) -> Fault:
     return Fault(".", state, Cause.RESPONDER, reason)
 
 
+def anew(config: Config, server: Server) -> Freshness | None:
+    """As `of_server`, from a new greeting. None if the server no longer answers."""
+    greeting = hello.hello(server.url, config.root)
+    return of_server(config, server._replace(greeting=greeting)) if greeting else None
+
+
 def of_server(config: Config, server: Server) -> Freshness:
     """The worst of what its workers say, by its greeting and by asking the others."""
     greeting = server.greeting

@@ -29,13 +29,18 @@ class Server(NamedTuple):
         members = self.launch.members() if self.launch else []
         supervisor = self.supervisor()
         # Under `run --watch` the supervisor holds the port, and it is asked, never stopped.
-        heads = [head_of(p) for p in self.listeners if p != supervisor]
-        return processes.with_descendants([*members, *heads]) - processes.ourselves()
+        heads = [head_of(p) for p in self.listeners if p != supervisor and p not in members]
+        return {*members, *processes.with_descendants(heads)} - processes.ourselves()
 
     def stop(self) -> None:
         """Stop a server of ours, with all its processes, and wait for its port."""
-        known = self.tree()
-        processes.stop(lambda: known | self.tree())
+        known: set[psutil.Process] = set()
+
+        def find() -> set[psutil.Process]:
+            known.update(self.tree())  # a worker whose parent has gone is in no tree any more
+            return known
+
+        processes.stop(find)
         if self.launch:
             self.launch.forget()
         deadline = time.monotonic() + 2
