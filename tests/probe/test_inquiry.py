@@ -215,8 +215,7 @@ print(result.to_json()["verdict"])
 
 def test_a_value_that_differs_from_boot_to_boot_proves_nothing(project):
     logic = """
-        import json
-import os
+        import os
 
         def value(query):
             if query:
