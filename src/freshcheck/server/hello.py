@@ -44,7 +44,7 @@ def _get(
     pairs = {"Host": parts.netloc, "Connection": "close", **headers}.items()
     try:
         with contextlib.closing(Wire(url, timeout, idle)) as wire:
-            status, raw = wire.ask("GET", target, [(n.encode(), v.encode()) for n, v in pairs])
+            status, raw = wire.greet(target, [(n.encode(), v.encode()) for n, v in pairs])
     except (OSError, UnicodeError, h11.LocalProtocolError):
         return None
     return status, [(name.decode("latin-1"), value.decode("latin-1")) for name, value in raw]

@@ -7,6 +7,7 @@ app takes to boot. Anything more than one hop straight to a server is left to ht
 from __future__ import annotations
 
 import contextlib
+import re
 import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +22,8 @@ RawHeaders = Sequence[tuple[bytes, bytes]]
 
 _HEAD_LIMIT = 100 * 1024
 _GLANCE = 0.05
+_BLANK_LINE = rb"\n\r?\n"
+_INTERIM = rb"(?s)\A(HTTP/\S+ 10[023].*?\n\r?\n)+"  # such as early hints
 
 
 class NotConnectedError(ConnectionError):
@@ -47,13 +50,7 @@ class Wire:
         self, method: str, target: bytes, headers: RawHeaders, body: bytes = b""
     ) -> tuple[int, RawHeaders]:
         """The status and headers of the answer. The caller gives every header, `Host` included."""
-        request = h11.Request(method=method, target=target, headers=list(headers))
-        events = (request, h11.Data(body), h11.EndOfMessage())
-        message = b"".join(self._parser.send(event) or b"" for event in events)
-        connection = self._connect()
-        # A server may refuse a body and close before it is all sent. Its answer still counts.
-        with contextlib.suppress(ConnectionError):
-            connection.sendall(message)
+        self._send(method, target, headers, body)
         while True:
             event = self._next_event()
             if event.status_code >= 200 or event.status_code == 101:
@@ -62,6 +59,32 @@ class Wire:
     def body(self) -> Iterator[bytes]:
         while isinstance(event := self._next_event(), h11.Data):
             yield event.data
+
+    def greet(self, target: bytes, headers: RawHeaders) -> tuple[int, RawHeaders]:
+        """As `ask`, for a GET whose body is not wanted. A status line is answer enough.
+
+        h11 would refuse a hand-written 404 page with a bad header, and its server would seem down.
+        """
+        self._send("GET", target, headers, b"")
+        received = b""
+        while len(received) < _HEAD_LIMIT and not re.search(_BLANK_LINE, received):
+            if not (data := self._receive()):
+                break
+            received = re.sub(_INTERIM, b"", received + data)
+        if not (status := re.match(rb"HTTP/\S+\s+(\d{3})\b", received)):
+            raise ConnectionError("the server did not answer in HTTP")
+        lines = re.split(_BLANK_LINE, received)[0].splitlines()[1:]
+        fields = (line.partition(b":") for line in lines)
+        return int(status[1]), [(name, value.strip()) for name, colon, value in fields if colon]
+
+    def _send(self, method: str, target: bytes, headers: RawHeaders, body: bytes) -> None:
+        request = h11.Request(method=method, target=target, headers=list(headers))
+        events = (request, h11.Data(body), h11.EndOfMessage())
+        message = b"".join(self._parser.send(event) or b"" for event in events)
+        connection = self._connect()
+        # A server may refuse a body and close before it is all sent. Its answer still counts.
+        with contextlib.suppress(ConnectionError):
+            connection.sendall(message)
 
     def _connect(self) -> socket.socket:
         host, port = ports.split(self._url)
