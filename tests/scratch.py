@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -205,6 +206,14 @@ class Project:
         )
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+    def hold_git_until(self, name):
+        """From now on git waits for a file, so that a boot gets ahead of reading the tree."""
+        shim = self.beside("shim").root / "git"
+        wait = f"until [ -e '{self.root / name}' ]; do sleep 0.01; done"
+        shim.write_text(f'#!/bin/sh\n{wait}\nexec {shutil.which("git")} "$@"\n')
+        shim.chmod(0o755)
+        self.env["PATH"] = f"{shim.parent}{os.pathsep}{self.env['PATH']}"
 
     def commit(self):
         if not (self.root / ".git").exists():

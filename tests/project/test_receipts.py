@@ -169,3 +169,20 @@ def test_a_password_in_a_body_or_in_the_command_is_not_stored(project):
     command = ("--command", f"API_KEY=planted {project.app().command}")
     project.probe("/value", "-d", '{"password": "two planted"}', "-e", "$.value exists", *command)
     assert "planted" not in project.freshcheck("receipt", "show", "--json").out
+
+
+def test_what_a_start_script_leaves_in_the_tree_does_not_void_the_receipt(project):
+    script = """
+        trap 'rm running.lock' EXIT TERM
+        echo $$ > running.lock
+        : > output.txt
+        touch notes.md ../started
+        python app.py $1 >> output.txt 2>&1 &
+        wait
+    """
+    project.app(command="sh start.sh {port}").write({"start.sh": script, "notes.md": "old"})
+    project.commit().edit("logic.py")
+    project.hold_git_until("../started")
+    assert project.probe(*NEWER).verdict == verify(project).verdict == VERIFIED
+    project.edit("notes.md")
+    assert verify(project).verdict == STALE

@@ -141,8 +141,10 @@ class Repository(NamedTuple):
         fields = (record.lstrip(":").split(" ") for record in records[::2])
         return {path: _blob(f[0], f[2]) for f, path in zip(fields, records[1::2], strict=True)}
 
-    def tracked(self) -> list[str]:
-        return list(dict.fromkeys(self._records("ls-files", "-z", "--cached")))
+    def tracked(self, under: Path | None = None) -> list[str]:
+        """With `under`, those of that folder, relative to it."""
+        here = self._replace(top=under or self.top)
+        return list(dict.fromkeys(here._records("ls-files", "-z", "--cached")))
 
     def ignored(self) -> list[str]:
         """A folder that is ignored as a whole is one entry."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -30,6 +31,7 @@ class Recording:
 
     def __init__(self, config: Config) -> None:
         self._config, self._context = config, click.get_current_context()
+        self._began = time.time()
         self._recorder: Recorder | None = None
         self._secrets: Collection[str] = ()
 
@@ -42,7 +44,7 @@ class Recording:
             concealer = Concealer(self._config.root)
             command = list(_command_line(self._context, concealer.flags(self._context.params)))
             self._secrets = concealer.invented.values()
-            self._recorder = Recorder(self._config, command)
+            self._recorder = Recorder(self._config, command, self._began)
         return self
 
     def of(

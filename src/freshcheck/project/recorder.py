@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import state
+from ..change import listing
 from ..config import Config
 from ..probe.result import rfc3339
 from ..protocol import Report
@@ -22,11 +23,16 @@ _CODE = names.PROGRAM_SUFFIXES | {".py"}
 
 
 class Recorder:
-    """Make one before the run, so that the receipt is for the tree that the run began with."""
+    """Make one before the first request, so that the receipt is for the tree that it was sent to.
 
-    def __init__(self, config: Config, command: Sequence[str]) -> None:
-        self._config, self._command, self._began = config, list(command), time.time()
+    A server may have been booting since `began`, and have left files of its own in that tree.
+    """
+
+    def __init__(self, config: Config, command: Sequence[str], began: float) -> None:
+        self._config, self._command, self._began = config, list(command), began
         self._tree = tree.read(config)
+        late = set(listing.touched_since(config.root, self._tree, began))
+        self._newcomers = late.difference(listing.tracked_files(config.root)) if late else late
         self._private = tree.read_private(config.root)
         pool = ThreadPoolExecutor(1)
         self._facts = pool.submit(environment.of_shell, config)
@@ -44,6 +50,8 @@ class Recorder:
         now = tree.read(config)
         written = {*(report.written if report else ()), *(now.keys() - self._tree.keys())}
         excluded = {path for path in written if path in now and names.suffix(path) not in _CODE}
+        taken = {each.path for each in (report.inputs if report else ())}
+        excluded |= {path for path in self._newcomers - taken if names.suffix(path) not in _CODE}
         own = {os.path.relpath(path, root) for path in made}
         # The settings that --save rewrote stay in the tree, so that a later edit to them shows.
         saved = {path: now[path] for path in own & {"freshcheck.toml", "pyproject.toml"} & {*now}}
