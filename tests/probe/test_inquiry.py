@@ -320,3 +320,31 @@ def test_an_edit_during_the_build_is_a_move(project):
     project.app(build="echo 'EXTRA = 1' >> logic.py").commit().edit("logic.py")
     run = project.probe("/value", "--expect", '$.value == "newer"')
     assert (run.verdict, run.json["ground"]) == (UNPROVEN, "moved")
+
+
+@pytest.mark.parametrize("flags", [(), ("--isolated",)])
+@pytest.mark.parametrize("edit", ["echo other > name.txt", "echo base > name.txt", "rm name.txt"])
+def test_an_edit_just_after_the_launch_is_not_taken_for_served(project, edit, flags):
+    script = f"""
+        export NAME=$(cat name.txt)
+        [ -e ../edited ] || {{ {edit}; touch ../edited; }}
+        exec python app.py $1
+    """
+    logic = "import os\nvalue = lambda query: {'name': os.environ['NAME']}"
+    project.app(logic=logic, command="sh start.sh {port}")
+    project.write({"start.sh": script, "name.txt": "base\n"}).commit()
+    project.write({"name.txt": "gone\n"}).hold_git_until("../edited")
+    run = project.probe("/value", "--expect", '$.name == "gone"', "--require", "none", *flags)
+    assert run.verdict == FAILED
+    assert not project.processes()
+
+
+def test_an_error_while_the_new_server_boots_does_not_cost_the_running_one(project):
+    server = project.app().commit().up()
+    project.edit("logic.py")
+    code = """if True:
+        from freshcheck.probe import probe
+        probe("/value", expect="$.value exists", meanwhile=lambda: 1 / 0)
+    """
+    assert "ZeroDivisionError" in project.run(sys.executable, "-c", code).err
+    assert wait_for(server.try_get, "the server", timeout=20).value == "newer"

@@ -7,6 +7,7 @@ starting a server needs, and the rest comes in while that server boots.
 from __future__ import annotations
 
 import functools
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -63,18 +64,25 @@ def _probe(
 
         return change_in(tree())
 
-    def prepare() -> None:
-        tree()  # first, so that a file which changes during the boot is seen to have moved
+    def prepare() -> bool:
+        """Whether the launch may have taken files that were gone when the tree was read."""
+        late = None if tree.cache_info().currsize else tree()
         meanwhile()
         change()
         _warm_up(question)
+        from ..change.movement import may_have_moved_since
+
+        return late is not None and may_have_moved_since(late, launched)
 
     if config.build or config.restart_command or question.base:
         tree()  # an edit during those commands must show, and an unknown base must start nothing
     earlier = None
     if session.running or not session.may_restart:
         earlier = _from_running(session, question, change())
-    session.serve(meanwhile=prepare)
+    launched, too_soon = time.time(), functools.cache(prepare)
+    session.serve(meanwhile=too_soon)
+    if too_soon():
+        session.start_again()  # the ledger misses what a start script or C code read
 
     from ..change.reading import remember_verified
     from .inquiry import Inquiry

@@ -102,6 +102,16 @@ class Session:
         self.server = self._serve(once)
         once()
         if self.restarted and self._discard_old_bytecode(self.server):
+            return self.start_again()
+        return self.server
+
+    def start_again(self) -> Server:
+        """Replace the server that `serve` started."""
+        assert self.server
+        if self.server.launch and self.server.launch.role is Role.PRIVATE:
+            self.server.launch.stop()
+            self.server = self._isolate(lambda: None)
+        else:
             self.running = self.server
             self.server = self._restart(lambda: None)
         return self.server
@@ -190,17 +200,20 @@ class Session:
         stays = role is Role.BACKGROUND or (self.options.keep and "scratch" not in more)
         if stays:
             launch = launch._replace(owner=None)
+        blameless = False
         try:
             launch = launches.spawn(launch, recipe, ports.split(url)[1] if url else None, heal=True)
             if not stays:
                 self._cleanup.callback(launch.stop)
+            blameless = True
             meanwhile()
+            blameless = False
             from . import boot
 
             return boot.wait(launch, ready=self.config.ready, timeout=self.options.timeout)
         except BaseException as error:
-            # An interrupted restart still leaves a server where there was one.
-            if isinstance(error, Exception) or not replaces:
+            # An interrupt, or an error in other work, still leaves a server where there was one.
+            if not replaces or (isinstance(error, Exception) and not blameless):
                 launch.stop()
             raise
 
