@@ -1,11 +1,13 @@
 """The probe from end to end, through the command."""
 
+import contextlib
 import json
 import os
 import shutil
 import signal
 import sys
 
+import psutil
 import pytest
 
 from tests.scratch import BAD_USAGE, FAILED, STALE, UNPROVEN, UNREACHABLE, VERIFIED, wait_for
@@ -348,3 +350,19 @@ def test_an_error_while_the_new_server_boots_does_not_cost_the_running_one(proje
     """
     assert "ZeroDivisionError" in project.run(sys.executable, "-c", code).err
     assert wait_for(server.try_get, "the server", timeout=20).value == "newer"
+
+
+def test_an_interrupt_does_not_wait_for_git(project):
+    project.app().commit().hold_git_until("../never")
+    probe = project.spawn("freshcheck probe /value --expect '$.value exists'").process
+
+    def is_in_git():
+        with contextlib.suppress(psutil.Error):
+            return any(
+                "rev-parse" in each.cmdline() for each in psutil.Process(probe.pid).children()
+            )
+
+    wait_for(is_in_git, "git")
+    probe.terminate()
+    assert probe.wait(60) == 128 + signal.SIGTERM
+    assert not project.processes()

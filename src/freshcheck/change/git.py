@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -216,13 +217,18 @@ def _git(folder: Path, *arguments: str, input: bytes = b"") -> subprocess.Comple
         return _finish(git, input)
 
 
-def _start(folder: Path, *arguments: str) -> subprocess.Popen[bytes]:
+@contextlib.contextmanager
+def _start(folder: Path, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
     environment = {k: v for k, v in os.environ.items() if k not in _HOOK_VARIABLES}
     environment |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
     pipe = subprocess.PIPE
-    return subprocess.Popen(
+    with subprocess.Popen(
         ["git", *arguments], cwd=folder, env=environment, stdin=pipe, stdout=pipe, stderr=pipe
-    )
+    ) as git:
+        try:
+            yield git
+        finally:
+            git.kill()  # or an interrupt would wait for a slow walk to end
 
 
 def _finish(git: subprocess.Popen[bytes], input: bytes = b"") -> subprocess.CompletedProcess[bytes]:
