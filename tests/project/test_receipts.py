@@ -83,6 +83,14 @@ def test_a_damaged_or_newer_receipt(project):
         assert problem in verify(project).json["error"]
 
 
+def test_a_damaged_index_is_rebuilt(project):
+    project.app().commit().edit("logic.py")
+    assert project.probe(*NEWER).verdict == VERIFIED
+    for files in ([], {"logic.py": 1}):
+        project.write({".freshcheck/index.json": json.dumps({"format": 1, "files": files})})
+        assert verify(project).verdict == VERIFIED
+
+
 def test_no_secret_is_printed_or_stored(project):
     secrets = [
         "hdr-4f9a1c77e2",

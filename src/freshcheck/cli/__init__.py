@@ -55,7 +55,7 @@ def main() -> NoReturn:
 def _run(args: list[str]) -> int:
     if args == ["hook", "stop"]:
         # It runs after each of an agent's turns, and click would be a fifth of its time.
-        from .events import stop
+        from .claude_events import stop
 
         return stop(None, as_json=False)
     from .group import cli

@@ -26,8 +26,8 @@ COMMANDS = {
     "env": ("health", "Print the environment as facts."),
     "canary": ("canaries", "List, check for or remove the hand-placed canaries."),
     "hook": ("hooks", "Hold a coding agent, or a commit, to a passing receipt."),
-    "mcp": ("doors", "Serve the main commands as MCP tools."),
-    "completion": ("doors", "Print the completion script for a shell."),
+    "mcp": ("mcp_command", "Serve the main commands as MCP tools."),
+    "completion": ("completion", "Print the completion script for a shell."),
 }
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from . import events, options
+from . import claude_events, options
 from .exits import CODES
 from .terminal import plain, print_json, print_lines
 
@@ -21,7 +21,7 @@ def hook() -> None:
 @options.as_json
 def stop(project: Path | None, as_json: bool) -> int:
     """Block the Stop event, once, while an edit has no passing receipt."""
-    return events.stop(project, as_json=as_json)
+    return claude_events.stop(project, as_json=as_json)
 
 
 @hook.command()
@@ -29,7 +29,7 @@ def stop(project: Path | None, as_json: bool) -> int:
 @options.as_json
 def start(project: Path | None, as_json: bool) -> int:
     """Print a few lines on the environment and the server, for the SessionStart event."""
-    return events.start(project, as_json=as_json)
+    return claude_events.start(project, as_json=as_json)
 
 
 @hook.command()

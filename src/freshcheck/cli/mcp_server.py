@@ -22,7 +22,7 @@ from .. import __version__
 from ..errors import UsageError
 from . import checking, contracts, probing, serving, status
 from .exits import BAD_USAGE
-from .tools import Tool
+from .mcp_tools import Tool
 
 _TOOLS = {
     "probe": Tool(probing.probe),

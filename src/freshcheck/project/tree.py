@@ -23,9 +23,9 @@ def read(config: Config) -> dict[str, str]:
     ignore, files = Patterns(config.ignore), disk.Disk()
     index_path = state.folder(config.root) / "index.json"
     try:
-        old = state.load(index_path)["files"]
-    except (UsageError, KeyError):
-        old = {}
+        old = {path: list(known) for path, known in state.load(index_path)["files"].items()}
+    except (UsageError, KeyError, AttributeError, TypeError):
+        old = {}  # it only saves time
     index, tree, now = {}, {}, time.time_ns()
     for path in project_files(config.root):
         if names.is_data(path) or names.is_dotenv(path) or ignore.match(path):

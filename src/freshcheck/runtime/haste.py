@@ -11,7 +11,7 @@ import contextlib
 import functools
 from typing import Any
 
-_GLANCE = 0.002
+_GLANCE = 0.001
 
 
 class _Asyncio:

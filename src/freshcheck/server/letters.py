@@ -30,7 +30,8 @@ class Letter:
             report = self._read()
             if (report and report.done) or time.monotonic() - began >= (finish if report else wait):
                 return report
-            time.sleep(0.002)
+            # It is nearly always there within a millisecond.
+            time.sleep(min(0.005, 0.0002 + (time.monotonic() - began) / 4))
 
     def _read(self) -> Report | None:
         for stem in self._stems:

@@ -182,4 +182,4 @@ def stop(find: Callable[[], Iterable[psutil.Process]]) -> None:
             while (alive := list(filter(is_alive, alive))) and time.monotonic() < force_at + 10:
                 for process in alive if time.monotonic() > force_at else ():
                     ask(process.kill)
-                time.sleep(0.002)
+                time.sleep(0.001)
