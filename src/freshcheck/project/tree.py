@@ -33,7 +33,7 @@ def read(config: Config) -> dict[str, str]:
         absolute = os.path.join(config.root, path)
         if status := disk.status_of(absolute):
             signature = list(disk.signature(status))
-            known = old.get(path, ())
+            known = old.get(path, [])
             tree[path] = known[-1] if known[:-1] == signature else files.digest(absolute)
             if disk.is_settled(disk.signature(status), now):
                 index[path] = [*signature, tree[path]]
