@@ -1,5 +1,4 @@
 import itertools
-from dataclasses import fields
 
 import pytest
 
@@ -37,7 +36,7 @@ def test_the_verdict(evidence, verdict, ground):
 
 
 def test_no_evidence_outweighs_a_doubt():
-    flags = [field.name for field in fields(Evidence) if field.name not in ("state", "require")]
+    flags = [name for name in Evidence._fields if name not in ("state", "require")]
     doubts = ("moved", "failed", "inconclusive", "bad_migration", "demand_missed")
     for state, require, *values in itertools.product(State, Require, *[(False, True)] * len(flags)):
         evidence = Evidence(state=state, require=require, **dict(zip(flags, values, strict=True)))
