@@ -6,7 +6,6 @@ starting a server needs, and the rest comes in while that server boots.
 
 from __future__ import annotations
 
-import functools
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -50,48 +49,63 @@ def run_probe(
 def _probe(
     session: Session, question: Question, inspect: Inspector | None, meanwhile: Callable[[], object]
 ) -> ProbeResult:
-    config = session.config
+    config, reader = session.config, _Reader(session.config, question.base)
 
-    @functools.cache
-    def tree() -> Tree | None:
-        from ..change.tree import read_tree
-
-        return read_tree(config.root, base=question.base, ignore=config.ignore)
-
-    @functools.cache
-    def change() -> Change:
-        from ..change.reading import change_in
-
-        return change_in(tree())
-
-    def prepare() -> bool:
-        """Whether the launch may have taken files that were gone when the tree was read."""
-        late = None if tree.cache_info().currsize else tree()
+    def prepare() -> None:
+        reader.read(after_launch=True)
         meanwhile()
-        change()
+        reader.change()
         _warm_up(question)
-        from ..change.movement import may_have_moved_since
-
-        return late is not None and may_have_moved_since(late, launched)
 
     if config.build or config.restart_command or question.base:
-        tree()  # an edit during those commands must show, and an unknown base must start nothing
+        reader.read()  # an edit during those commands must show, and a bad base must start nothing
     earlier = None
     if session.running or not session.may_restart:
-        earlier = _from_running(session, question, change())
-    launched, too_soon = time.time(), functools.cache(prepare)
-    session.serve(meanwhile=too_soon)
-    if too_soon():
+        earlier = _from_running(session, question, reader.change())
+    session.serve(meanwhile=prepare)
+    if reader.came_too_late:
         session.start_again()  # the ledger misses what a start script or C code read
 
     from ..change.reading import remember_verified
     from .inquiry import Inquiry
 
-    inquiry = Inquiry(session, question, change(), earlier, inspect)
+    inquiry = Inquiry(session, question, reader.change(), earlier, inspect)
     result = inquiry.conduct()
     if result.verdict is Verdict.VERIFIED:
         remember_verified(config.root, inquiry.change)
     return result
+
+
+class _Reader:
+    """Reads the tree once, as late as is safe, and compares it with the base later still."""
+
+    def __init__(self, config: Config, base: str | None) -> None:
+        self._config, self._base, self._began = config, base, time.time()
+        self._is_read = False
+        self._tree: Tree | None = None
+        self._change: Change | None = None
+        #: Whether the launch may have taken files that were gone when the tree was read.
+        self.came_too_late = False
+
+    def read(self, *, after_launch: bool = False) -> None:
+        if self._is_read:
+            return
+        from ..change.tree import read_tree
+
+        self._tree = read_tree(self._config.root, base=self._base, ignore=self._config.ignore)
+        self._is_read = True
+        if after_launch and self._tree:
+            from ..change.movement import may_have_moved_since
+
+            self.came_too_late = may_have_moved_since(self._tree, self._began)
+
+    def change(self) -> Change:
+        if self._change is None:
+            self.read()
+            from ..change.reading import change_in
+
+            self._change = change_in(self._tree)
+        return self._change
 
 
 def _from_running(session: Session, question: Question, change: Change) -> Before | None:
