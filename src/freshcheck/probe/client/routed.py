@@ -7,6 +7,8 @@ HTTP, takes most headers along on a redirect, and inflates a body without a boun
 from __future__ import annotations
 
 import contextlib
+import functools
+import ssl
 import urllib.request
 from collections import defaultdict
 from collections.abc import Callable
@@ -40,12 +42,13 @@ def send(
         raise UsageError(f"The URL cannot be sent: {error}", next="Fix it.") from None
     home = _origin(url)
     jars: defaultdict[str, httpx.Cookies] = defaultdict(httpx.Cookies)
+    authorities = functools.cache(httpx.create_ssl_context)  # slow to load, so once for all hops
     with Deadline(timeout) as deadline:
         for _ in range(REDIRECT_LIMIT + 1):
             at_home = _origin(url) == home
             hop = request if at_home else _without_credentials(request, url)
             extra = extra_headers() if at_home else ()
-            response = _exchange(hop, url, target, extra, jars[_origin(url)], deadline)
+            response = _exchange(hop, url, target, extra, jars[_origin(url)], authorities, deadline)
             deadline.release()
             location = response.header("Location")
             if not (request.follow and location and response.status in _REDIRECTS):
@@ -65,6 +68,7 @@ def _exchange(
     target: bytes,
     extra: Headers,
     jar: httpx.Cookies,
+    authorities: Callable[[], ssl.SSLContext],
     deadline: Deadline,
 ) -> Response:
     proxy, authority = _proxy_for(url), url.netloc.decode()
@@ -77,7 +81,8 @@ def _exchange(
         extensions=deadline.extensions() | ({} if proxy else {"target": target}),
     )
     try:
-        with _transport(url, proxy, request.insecure) as transport:
+        verify = authorities() if url.scheme == "https" and not request.insecure else False
+        with _transport(url, proxy, verify) as transport:
             answer = transport.handle_request(message)
             body = incoming.read(answer.iter_raw())
     except httpx.LocalProtocolError as error:
@@ -97,8 +102,9 @@ def _exchange(
     return incoming.response(answer.status_code, answer.headers.raw, body, authority)
 
 
-def _transport(url: httpx.URL, proxy: str | None, insecure: bool) -> httpx.HTTPTransport:
-    verify = httpx.create_ssl_context() if url.scheme == "https" and not insecure else False
+def _transport(
+    url: httpx.URL, proxy: str | None, verify: ssl.SSLContext | bool
+) -> httpx.HTTPTransport:
     try:
         return httpx.HTTPTransport(verify=verify, proxy=proxy)
     except (ValueError, ImportError, httpx.InvalidURL):
