@@ -43,16 +43,18 @@ _FLASK = """
         return body, body.pop("_status", 200)
 """
 
+MANAGE = """
+    import os
+    import sys
+
+    from django.core.management import execute_from_command_line
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "settings"
+    execute_from_command_line(sys.argv)
+"""
+
 _DJANGO = {
-    "manage.py": """
-        import os
-        import sys
-
-        from django.core.management import execute_from_command_line
-
-        os.environ["DJANGO_SETTINGS_MODULE"] = "settings"
-        execute_from_command_line(sys.argv)
-    """,
+    "manage.py": MANAGE,
     "settings.py": """
         import logic
 

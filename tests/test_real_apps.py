@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 
+from tests.apps import MANAGE
 from tests.scratch import FAILED, STALE, VERIFIED
 
 # It runs with no freshcheck in the process. `boot` defines `send()`, which makes the request.
@@ -132,15 +133,7 @@ def test_a_whole_datasette_release_with_no_freshcheck_in_its_environment(project
 
 
 SITE = {
-    "manage.py": """
-        import os
-        import sys
-
-        from django.core.management import execute_from_command_line
-
-        os.environ["DJANGO_SETTINGS_MODULE"] = "settings"
-        execute_from_command_line(sys.argv)
-    """,
+    "manage.py": MANAGE,
     "settings.py": """
         DEBUG = True
         SECRET_KEY = "for tests"

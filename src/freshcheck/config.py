@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from .errors import UsageError
+from .errors import UsageError, did_you_mean
 from .runtime.root import find_root, settings_file
 
 if sys.version_info >= (3, 11):
@@ -179,11 +179,8 @@ def _read_file(file: Path) -> dict[str, Any]:
 
 def _read_setting(key: str, value: object, place: str, label: str) -> object:
     if key not in _KEYS:
-        import difflib
-
-        near = difflib.get_close_matches(key.lower(), _KEYS, n=1, cutoff=0.55)
         raise UsageError(
-            f"{place}unknown key `{key}`." + (f" Did you mean `{near[0]}`?" if near else ""),
+            f"{place}unknown key `{key}`." + did_you_mean(key.lower(), _KEYS, cutoff=0.55),
             next=f"The keys are {', '.join(_KEYS)}.",
         )
     metadata = _KEYS[key].metadata

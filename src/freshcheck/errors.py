@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 
 class FreshcheckError(Exception):
     """The message says what happened and where; `next` says what to do about it."""
@@ -25,3 +27,11 @@ class UnreachableError(FreshcheckError):
 
 class StrangerError(FreshcheckError):
     """Something other than this checkout's server holds the port or gave the answer."""
+
+
+def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
+    """A sentence to append that names the nearest choice, if one is near."""
+    import difflib
+
+    near = difflib.get_close_matches(word, choices, 1, cutoff)
+    return f" Did you mean `{near[0]}`?" if near else ""

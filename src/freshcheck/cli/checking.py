@@ -72,16 +72,14 @@ def _lines(result: CheckResult) -> Iterator[str]:
             yield from (f"           {plain(problem)}" for problem in each.problems)
             yield from terminal.block(each.log, "           | ")[-15:]
     silent = [canary for canary in result.canaries if not canary.fired]
-    for section in (
+    sections = (
         [*report.fault_lines(result.stale)],
         [f"differs  {plain(text)}" for text in result.differences],
         [*report.canary_lines(silent)],
         [f"note: {plain(note)}" for note in result.notes],
         terminal.block(result.log, "| "),
-    ):
-        yield from ["", *(f"  {line}" for line in section)] if section else ()
-    yield ""
-    yield f"next: {plain(result.next)}"
+    )
+    yield from report.evidence_lines(sections, result.next)
 
 
 def _list(config: Config, as_json: bool) -> int:

@@ -28,11 +28,7 @@ def lines(result: ContractResult) -> Iterator[str]:
         ]
     notes = [f"note: {plain(note)}" for note in (*_comparisons(result), *result.notes)]
     sections += [[*notes, *report.bystander_lines(result)], terminal.block(result.log, "| ")]
-    for section in filter(None, sections):
-        yield ""
-        yield from (f"  {line}" for line in section)
-    yield ""
-    yield f"next: {plain(result.next)}"
+    yield from report.evidence_lines(sections, result.next)
 
 
 def _violations(result: ContractResult) -> Iterator[str]:

@@ -5,7 +5,6 @@ The flags are the only definition, so a tool cannot fall behind its command.
 
 from __future__ import annotations
 
-import difflib
 import inspect
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from typing import Any
 
 import click
 
-from ..errors import UsageError
+from ..errors import UsageError, did_you_mean
 
 _KINDS: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -55,9 +54,8 @@ class Tool:
         rest: list[str] = []
         for name, value in arguments.items():
             if name not in self.parameters:
-                near = difflib.get_close_matches(name, self.parameters, n=1)
                 raise UsageError(
-                    f"Unknown argument `{name}`." + (f" Did you mean `{near[0]}`?" if near else ""),
+                    f"Unknown argument `{name}`." + did_you_mean(name, self.parameters),
                     next=f"The arguments are {', '.join(self.parameters)}.",
                 )
             parameter = self.parameters[name]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ..probe.expectation import Outcome
@@ -41,11 +41,16 @@ def lines(result: ProbeResult) -> Iterator[str]:
         [*(f"note: {plain(note)}" for note in result.notes), *bystander_lines(result)],
         terminal.block(result.log, "| "),
     )
+    yield from evidence_lines(sections, result.next)
+
+
+def evidence_lines(sections: Iterable[Sequence[str]], advice: str) -> Iterator[str]:
+    """What follows the verdict: each section that has lines, and then the next thing to do."""
     for section in filter(None, sections):
         yield ""
         yield from (f"  {line}" for line in section)
     yield ""
-    yield f"next: {plain(result.next)}"
+    yield f"next: {plain(advice)}"
 
 
 def stamp_text(stamp: Stamp | None) -> str:

@@ -101,7 +101,7 @@ class _Audit:
             if self._tally.state is not State.STALE:
                 if isinstance(error, UsageError):
                     raise
-                error.log = error.log or self._log()
+                error.log = error.log or self._server.last_words()
                 return self._with_findings(ContractResult(**vars(result_of_error(error))))
         else:
             self._look_again()
@@ -195,7 +195,7 @@ class _Audit:
             summary="",
             next="",
             canaries=canaries,
-            log=self._log() if crashed else "",
+            log=self._server.last_words() if crashed else "",
             running=bystander_of(self._session),
             published=published,
             base=brief.demands.base if fresh and breaking is not None else None,
@@ -243,6 +243,3 @@ class _Audit:
         except (before.NoBeforeError, UsageError) as error:
             self._notes.append(f"The base gave no description. {error}")
             return None
-
-    def _log(self) -> str:
-        return self._server.launch.last_words() if self._server.launch else ""

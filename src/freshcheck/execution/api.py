@@ -111,7 +111,7 @@ def _conduct(
     evidence, canaries = tally.weigh(Evidence(moved=moved, failed=code != 0))
     verdict, ground = judge(evidence)
     replaced = REPLACED in tally.faults.values()
-    crashed = replaced and len(tally.faults) == 1 and server.launch
+    crashed = replaced and len(tally.faults) == 1
     result = ExecResult(
         verdict,
         ground,
@@ -123,7 +123,7 @@ def _conduct(
         stale=tuple(tally.faults.values()),
         canaries=canaries if traced else (),
         notes=(*tally.notes, *session.notes),
-        log=server.launch.last_words() if crashed and server.launch else "",
+        log=server.last_words() if crashed else "",
         running=bystander_of(session),
         report=tally.report,
         exit=code,

@@ -78,11 +78,10 @@ class Vigil:
             edits = self._touched(self._inputs, self._began)
             faults = (REPLACED, *(Fault(p, State.STALE, Cause.CHANGED, reason) for p in edits))
             return Freshness(faults, greeting.stamp if greeting else None)
-        launch = self._server.launch
         raise UnreachableError(
             f"The server on {self._server.url} no longer answers.",
             next="Read its log, or allow more time with --timeout.",
-            log=launch.last_words() if launch else "",
+            log=self._server.last_words(),
         )
 
     def saw_an_edit(self, report: Report | None) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ..config import Config
 from ..protocol import Cause, Fault
 from ..server import freshness
+from ..server.session import Session
 from .result import CanaryResult
 from .verdict import Ground
 
@@ -44,6 +45,13 @@ def for_faults(config: Config, faults: Sequence[Fault], *, restarted: bool, othe
     if restarted:
         return "An input changed again after the restart. Run the probe again once it is at rest."
     return otherwise
+
+
+def for_session(session: Session, faults: Sequence[Fault]) -> str:
+    """The same, after a command that could have restarted the server."""
+    flag = "with --takeover" if session.may_restart else "without --restart never"
+    otherwise = f"Restart the server, or run the probe again {flag}."
+    return for_faults(session.config, faults, restarted=session.restarted, otherwise=otherwise)
 
 
 def for_ground(ground: Ground, canaries: Sequence[CanaryResult], *, has_reset: bool) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config import Config
-from ..errors import UsageError
+from ..errors import UsageError, did_you_mean
 from ..server.commands import Command
 from .expectation import parse
 from .question import Question, pose
@@ -176,9 +176,8 @@ def _read(root: Path, table: Mapping[str, Any]) -> Check:
 
 def _value(key: str, value: Any) -> Any:
     if key not in _KEYS:
-        near = difflib.get_close_matches(key, _KEYS, 1)
         raise UsageError(
-            f"unknown key `{key}`." + (f" Did you mean `{near[0]}`?" if near else ""),
+            f"unknown key `{key}`." + did_you_mean(key, _KEYS),
             next=f"The keys are {', '.join(_KEYS)}.",
         )
     kind = _KEYS[key]

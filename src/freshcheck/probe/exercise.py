@@ -8,8 +8,12 @@ from pathlib import Path
 from ..change.canary import Canary, FileChange
 from ..change.placed import find_placed
 from ..change.reading import Change
+from ..config import Config
 from ..protocol import Kind, Mark, Report
 from ..runtime import names
+from ..server import outside
+from ..stamp import Stamp
+from .question import Question
 from .result import CanaryResult
 from .verdict import Evidence
 
@@ -18,21 +22,30 @@ def marks(change: Change, demanded: Collection[Canary] = ()) -> list[Mark]:
     return list(dict.fromkeys(c.mark for c in (*_canaries(change.files), *demanded)))
 
 
-def narrowed(change: Change, report: Report | None, declared: Collection[str] = ()) -> Change:
+def narrowed(config: Config, change: Change, stamp: Stamp | None, report: Report | None) -> Change:
     """The change, without the files that turned out to be no part of the server."""
     if report is None:
-        return change.narrowed(declared, ())
+        return change.narrowed(() if stamp else outside.input_paths(config), ())
     return change.narrowed(_taken(report), report.written)
 
 
 def weigh(
-    evidence: Evidence, change: Change, fired: Collection[Mark], report: Report | None
-) -> Evidence:
-    """Fill in what is known about the edit."""
+    evidence: Evidence,
+    root: Path,
+    change: Change,
+    asked: Question,
+    fired: Collection[Mark],
+    named: Collection[str],
+    report: Report | None,
+) -> tuple[Evidence, tuple[CanaryResult, ...]]:
+    """Fill in what is known about the edit, and list each canary with its fate."""
+    canaries = (*_results(change, fired, asked.demanded), *_placed(root, asked.named, named))
     edit = _canaries(change.edit)
     taken = _taken(report) if report else set()
     foreign = any(_is_program(file) for file in change.edit)
-    return evidence._replace(
+    evidence = evidence._replace(
+        require=asked.require,
+        demand_missed=any(canary.demanded and not canary.fired for canary in canaries),
         has_edit=bool(change.edit),
         edit_fired=any(canary.mark in fired and not canary.guards for canary in edit),
         all_fired=all(canary.mark in fired for canary in _canaries(change.files))
@@ -41,10 +54,11 @@ def weigh(
         edit_loaded=all(file.path in taken or file.removed for file in change.edit)
         and report is not None,
     )
+    return evidence, canaries
 
 
-def results(
-    change: Change, fired: Collection[Mark], demanded: Collection[Canary] = ()
+def _results(
+    change: Change, fired: Collection[Mark], demanded: Collection[Canary]
 ) -> list[CanaryResult]:
     in_edit = {canary.mark for canary in _canaries(change.edit)}
     wanted = {canary.mark for canary in demanded}
@@ -64,9 +78,7 @@ def results(
     ]
 
 
-def placed_results(
-    root: Path, wanted: Collection[str], fired: Collection[str]
-) -> list[CanaryResult]:
+def _placed(root: Path, wanted: Collection[str], fired: Collection[str]) -> list[CanaryResult]:
     """The hand-placed canaries that were demanded or that fired."""
     places = {placed.name: placed for placed in find_placed(root)} if wanted or fired else {}
     return [

@@ -9,7 +9,7 @@ from ..change.reading import Change
 from ..config import Config
 from ..errors import UnreachableError
 from ..runtime import disk
-from ..server import freshness, outside
+from ..server import freshness
 from ..server.ownership import Server
 from ..server.session import Session
 from ..stamp import State
@@ -59,21 +59,18 @@ class Inquiry:
         question, as_read = self._question, self.change
         answer = self._send()
         report = answer.freshness.report
-        declared = () if answer.freshness.stamp else outside.input_paths(self._config)
-        self.change = exercise.narrowed(as_read, report, declared)
+        self.change = exercise.narrowed(self._config, as_read, answer.freshness.stamp, report)
         outcomes = self._check(answer.response)
         problems = self._migration_problems()
-        canaries = exercise.results(self.change, answer.fired, question.demanded)
-        canaries += exercise.placed_results(self._config.root, question.named, answer.named)
         evidence = Evidence(
             state=answer.freshness.state,
             failed=not all(outcome.passed for outcome in outcomes),
             bad_migration=bool(problems),
-            require=question.require,
-            demand_missed=any(canary.demanded and not canary.fired for canary in canaries),
             migrated=question.reset and self._edits_only_migrations(),
         )
-        evidence = exercise.weigh(evidence, self.change, answer.fired, report)
+        evidence, canaries = exercise.weigh(
+            evidence, self._config.root, self.change, question, answer.fired, answer.named, report
+        )
         afters = [answer.response]
         contrast = Contrast(self._session, self._server, question, self.change, self._earlier)
         if evidence.state is State.FRESH:
@@ -100,7 +97,7 @@ class Inquiry:
             after=Side(answer.response.status, answer.freshness.stamp),
             stale=answer.freshness.faults,
             expectations=tuple(outcomes),
-            canaries=tuple(canaries),
+            canaries=canaries,
             diff=tuple(self._diff(shown, afters)),
             notes=tuple(dict.fromkeys((*answer.freshness.notes, *self._notes, *contrast.notes))),
             log=contrast.log or self._error_log(answer.response, verdict),
@@ -113,7 +110,7 @@ class Inquiry:
         )
 
     def _send(self) -> Answer:
-        question, launch = self._question, self._server.launch
+        question = self._question
         before.reset(self._session, self._config, question)
         marks = exercise.marks(self.change, question.demanded)
         timeout = self._session.options.timeout
@@ -122,7 +119,7 @@ class Inquiry:
                 self._config, self._server, question.request, timeout=timeout, marks=marks
             )
         except UnreachableError as error:
-            error.log = error.log or (launch.last_words() if launch else "")
+            error.log = error.log or self._server.last_words()
             raise
 
     def _check(self, response: Response) -> list[Outcome]:
@@ -174,17 +171,11 @@ class Inquiry:
             ground = Ground.MIGRATION
         if ground not in (Ground.OLD_CODE, Ground.UNKNOWN):
             return advice.for_ground(ground, canaries, has_reset=bool(self._config.reset))
-        flag = "with --takeover" if self._session.may_restart else "without --restart never"
-        return advice.for_faults(
-            self._config,
-            answer.freshness.faults,
-            restarted=self._session.restarted,
-            otherwise=f"Restart the server, or run the probe again {flag}.",
-        )
+        return advice.for_session(self._session, answer.freshness.faults)
 
     def _error_log(self, response: Response, verdict: Verdict) -> str:
         crashed = response.status >= 500 and verdict is Verdict.FAILED
-        return self._server.launch.last_words() if crashed and self._server.launch else ""
+        return self._server.last_words() if crashed else ""
 
 
 def bystander_of(session: Session) -> Bystander | None:

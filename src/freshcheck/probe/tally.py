@@ -8,7 +8,6 @@ from ..change.reading import Change
 from ..config import Config
 from ..protocol import Fault, Mark, Report
 from ..runtime import entries
-from ..server import outside
 from ..server.freshness import Freshness
 from ..server.ownership import Server
 from ..server.session import Session
@@ -76,17 +75,12 @@ class Tally:
 
     def weigh(self, evidence: Evidence) -> tuple[Evidence, tuple[CanaryResult, ...]]:
         """Fill in the state, and what is known about the edit."""
-        asked, config = self._asked, self._config
-        declared = () if self.stamp else outside.input_paths(config)
-        change = exercise.narrowed(self._change, self.report, declared)
-        canaries = exercise.results(change, self._fired, asked.demanded)
-        canaries += exercise.placed_results(config.root, asked.named, self._named)
-        evidence = evidence._replace(
-            state=self.state,
-            require=asked.require,
-            demand_missed=any(canary.demanded and not canary.fired for canary in canaries),
+        config, report = self._config, self.report
+        change = exercise.narrowed(config, self._change, self.stamp, report)
+        evidence = evidence._replace(state=self.state)
+        return exercise.weigh(
+            evidence, config.root, change, self._asked, self._fired, self._named, report
         )
-        return exercise.weigh(evidence, change, self._fired, self.report), tuple(canaries)
 
 
 def proof(ground: Ground) -> str:
@@ -112,11 +106,5 @@ def doubts(result: ProbeResult, session: Session) -> tuple[str, str]:
     """The summary and the next step, for a run that is `stale` or `unproven`."""
     if result.ground not in (Ground.OLD_CODE, Ground.UNKNOWN):
         return shortfall(result.ground, result.canaries)
-    flag = "with --takeover" if session.may_restart else "without --restart never"
-    step = advice.for_faults(
-        session.config,
-        result.stale,
-        restarted=session.restarted,
-        otherwise=f"Restart the server, or run it again {flag}.",
-    )
+    step = advice.for_session(session, result.stale)
     return advice.SUMMARIES[result.ground], step.replace("the probe again", "it again")

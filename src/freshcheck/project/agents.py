@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import UsageError
-from ..runtime import store
+from .settings import rewrite
 
 _FILES = Path(__file__).parent / "agent_files"
 
@@ -32,9 +32,7 @@ class Plan:
     def write(self) -> tuple[Path, ...]:
         for path, text in self.texts.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            mode = path.stat().st_mode & 0o777 if path.exists() else 0o644
-            # AGENTS.md is often a link to another tool's file, and must stay one.
-            store.write(str(path.resolve()), text.encode(), mode)
+            rewrite(path, text.encode())  # AGENTS.md is often a link to another tool's file
         return tuple(self.texts)
 
 

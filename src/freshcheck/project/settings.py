@@ -38,8 +38,13 @@ def editing(file: Path) -> Iterator[Any]:
     text = tomlkit.dumps(document)
     content = bom + (text.replace("\n", "\r\n") if b"\r\n" in original else text).encode()
     if content != original:
-        mode = file.stat().st_mode & 0o777 if file.exists() else 0o644
-        store.write(str(file.resolve()), content, mode)
+        rewrite(file, content)
+
+
+def rewrite(file: Path, content: bytes) -> None:
+    """Replace a file of the user's. It keeps its mode, and a link stays a link."""
+    mode = file.stat().st_mode & 0o777 if file.exists() else 0o644
+    store.write(str(file.resolve()), content, mode)
 
 
 def require_savable(config: Config, name: str, flags: Mapping[str, Any]) -> None:

@@ -130,7 +130,7 @@ def silence_error(config: Config, server: Server | None) -> UnreachableError:
     return UnreachableError(
         f"The server {f'on {server.url} ' if server.url else ''}is running but does not answer.",
         next="Fix the error in its log, if there is one, then restart it with `freshcheck up`.",
-        log=server.launch.last_words() if server.launch else "",
+        log=server.last_words(),
     )
 
 

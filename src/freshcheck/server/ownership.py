@@ -55,6 +55,10 @@ class Server(NamedTuple):
             return self.launch.owner.process()
         return None
 
+    def last_words(self) -> str:
+        """Empty for a server that freshcheck did not launch."""
+        return self.launch.last_words() if self.launch else ""
+
     def is_attended(self) -> bool:
         return self.launch is None and any(map(processes.is_attended, self.tree()))
 
