@@ -108,7 +108,7 @@ class _Boot:
 
     def _has_reloader(self) -> bool:
         """A lone process that logged an error and lives on is still booting."""
-        wrappers = ("sh", "bash", "dash", "zsh", "uv")  # on macOS, /bin/sh becomes another shell
+        wrappers = (*processes.SHELLS, "uv")
         return sum(processes.ask(p.name) not in wrappers for p in self._launch.members()) > 1
 
     def _check_crash(self) -> None:

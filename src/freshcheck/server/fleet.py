@@ -103,7 +103,7 @@ def _started_by_hand(config: Config) -> list[Server]:
 def _launched() -> dict[tuple[Path, str], list[psutil.Process]]:
     groups = defaultdict(list)
     spared = processes.ourselves()
-    for process, env in launches.marked_processes():
+    for process, env in processes.with_variable(protocol.ENV_LAUNCH):
         if (root := launches.checkout_of(env)) and process not in spared:
             groups[root, env[protocol.ENV_LAUNCH]].append(process)
     return groups

@@ -12,7 +12,7 @@ import enum
 import os
 import subprocess
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -92,7 +92,7 @@ class Launch(NamedTuple):
     def _marked(self) -> list[psutil.Process]:
         leader = self.leader.process() if self.leader else None
         mark = protocol.ENV_TASK if self.role is Role.TASK else protocol.ENV_LAUNCH
-        marked = [process for process, env in marked_processes(mark) if env[mark] == self.id]
+        marked = [p for p, env in processes.with_variable(mark) if env[mark] == self.id]
         return [*marked, leader] if leader else marked
 
     def has_ended(self) -> bool:
@@ -215,16 +215,6 @@ def _decode(data: dict[str, Any]) -> Launch:
 
 def _path(root: Path, launch_id: str) -> Path:
     return state.folder(root, "servers") / f"{launch_id}.json"
-
-
-def marked_processes(
-    mark: str = protocol.ENV_LAUNCH,
-) -> Iterator[tuple[psutil.Process, dict[str, str]]]:
-    """The processes of every launch by this user, each with its environment."""
-    for process in processes.everyone():
-        env = ask(process.environ) or {}
-        if mark in env and processes.is_same_user(process):
-            yield process, env
 
 
 def checkout_of(env: Mapping[str, str]) -> Path | None:

@@ -16,12 +16,14 @@ from typing import NamedTuple, TypeVar
 import psutil
 
 from ..runtime import birth
-from . import interrupts
+from . import interrupts, linux
 
 T = TypeVar("T")
 
 #: How long a server has to stop by itself before it is killed.
 GRACE = 3.0
+#: On macOS, /bin/sh becomes one of the others.
+SHELLS = ("sh", "dash", "bash", "zsh", "busybox")
 _DEBUGGER = re.compile(r"debugpy|pydevd|-m\s?(i?pdb|pudb)\b")
 
 
@@ -66,13 +68,19 @@ def is_alive(process: psutil.Process) -> bool:
     return ask(process.status) != psutil.STATUS_ZOMBIE or (ask(process.num_threads) or 0) > 1
 
 
-def everyone() -> Iterator[psutil.Process]:
-    """Every process whose folder, environment or sockets this user might be able to see."""
-    for pid in psutil.pids():
-        with contextlib.suppress(psutil.Error, OSError):
-            if psutil.LINUX:
-                os.readlink(f"/proc/{pid}/exe")  # fails at once for the kernel's and other users'
-            yield psutil.Process(pid)
+def everyone(sieve: Callable[[int], object] = linux.is_visible) -> Iterator[psutil.Process]:
+    """Every process that this user might see into. On Linux, `sieve` rules pids out cheaply."""
+    for pid in filter(sieve, psutil.pids()) if psutil.LINUX else psutil.pids():
+        if process := ask(functools.partial(psutil.Process, pid)):
+            yield process
+
+
+def with_variable(name: str) -> Iterator[tuple[psutil.Process, dict[str, str]]]:
+    """This user's processes that have it in their environment, each with that environment."""
+    for process in everyone(lambda pid: linux.may_have_variable(pid, name)):
+        env = ask(process.environ) or {}
+        if name in env and is_same_user(process):
+            yield process, env
 
 
 def is_same_user(process: psutil.Process) -> bool:
@@ -83,8 +91,10 @@ def is_same_user(process: psutil.Process) -> bool:
 
 
 def addresses(process: psutil.Process) -> set[tuple[str, int]]:
-    """Asked of each process, since the system-wide list needs root on macOS, and on Linux names
-    only one holder of a shared socket."""
+    """Where it listens. psutil's system-wide list needs root on macOS, and on Linux names only
+    one holder of a shared socket."""
+    if psutil.LINUX and (sockets := linux.listening_sockets()) is not None:
+        return linux.held_by(process.pid, sockets)
     connections = ask(lambda: process.net_connections("tcp")) or []
     return {(c.laddr[0], c.laddr[1]) for c in connections if c.status == "LISTEN" and c.laddr}
 
@@ -98,7 +108,10 @@ def listeners(host: str, port: int) -> list[psutil.Process]:
     reachable = targets | {"0.0.0.0", "::"} | {f"::ffff:{target}" for target in targets}
     if host == "localhost" or not targets.isdisjoint(("0.0.0.0", "::")):
         reachable |= {"127.0.0.1", "::1"}
-    return [p for p in everyone() if any(a in reachable and n == port for a, n in addresses(p))]
+    wanted = {(address, port) for address in reachable}
+    if psutil.LINUX and (sockets := linux.listening_sockets()) is not None:
+        return list(everyone(lambda pid: wanted & linux.held_by(pid, sockets)))
+    return [process for process in everyone() if wanted & addresses(process)]
 
 
 def is_local(host: str) -> bool:
@@ -129,17 +142,9 @@ def is_attended(process: psutil.Process) -> bool:
     """Whether a person is at it, in a terminal or a debugger."""
     if _DEBUGGER.search(command_of(process)):
         return True
-    if not psutil.LINUX:
-        return not psutil.POSIX or ask(process.terminal) is not None
-    with contextlib.suppress(OSError), open(f"/proc/{process.pid}/status") as status:
-        if re.search(r"TracerPid:\s*[1-9]", status.read()):
-            return True
-    # A background job keeps its shell's controlling terminal, so look at what it reads and writes.
-    for number in range(3):
-        with contextlib.suppress(OSError):
-            if os.readlink(f"/proc/{process.pid}/fd/{number}").startswith(("/dev/pts", "/dev/tty")):
-                return True
-    return False
+    if psutil.LINUX:
+        return linux.is_attended(process.pid)
+    return not psutil.POSIX or ask(process.terminal) is not None
 
 
 def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
@@ -149,7 +154,7 @@ def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]
         if process not in found:
             found.add(process)
             with contextlib.suppress(psutil.Error):
-                found.update(process.children(recursive=True))
+                found.update(process.children(recursive=True) if is_alive(process) else ())
     return found
 
 

@@ -32,7 +32,6 @@ from .watch import Watch
 _ENDING = ("SIGINT", "SIGTERM", "SIGQUIT")
 _PASSED_ON = ("SIGHUP", "SIGUSR2")
 _SHUTDOWN = 10.0  # how long a server may take to end after a signal
-_SHELLS = ("sh", "dash", "bash", "zsh", "busybox")
 
 
 def run(
@@ -206,7 +205,8 @@ class Supervisor:
 def _below_shells(process: psutil.Process) -> list[psutil.Process]:
     """A shell does not pass signals on to the program that it waits for."""
     children = processes.ask(process.children) or []
-    if not children or os.path.basename(processes.ask(process.exe) or "") not in _SHELLS:
+    program = os.path.basename(processes.ask(process.exe) or "")
+    if not children or program not in processes.SHELLS:
         return [process]
     return [below for child in children for below in _below_shells(child)]
 
