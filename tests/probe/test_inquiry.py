@@ -366,3 +366,14 @@ def test_an_interrupt_does_not_wait_for_git(project):
     probe.terminate()
     assert probe.wait(60) == 128 + signal.SIGTERM
     assert not project.processes()
+
+
+def test_an_isolated_server_that_cannot_be_attached_is_rid_of_old_bytecode(project):
+    project.app(added=True, command="python -E app.py {port}").commit()
+    logic = project.root / "logic.py"
+    project.run("python", "-c", "import logic")
+    times = logic.stat()
+    project.edit("logic.py", "old", "new")
+    os.utime(logic, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert project.probe("/value", "--isolated", "--expect", '$.value == "new"').verdict == VERIFIED
+    assert not project.processes()

@@ -200,20 +200,17 @@ class Session:
         stays = role is Role.BACKGROUND or (self.options.keep and "scratch" not in more)
         if stays:
             launch = launch._replace(owner=None)
-        blameless = False
         try:
             launch = launches.spawn(launch, recipe, ports.split(url)[1] if url else None, heal=True)
             if not stays:
                 self._cleanup.callback(launch.stop)
-            blameless = True
             meanwhile()
-            blameless = False
             from . import boot
 
             return boot.wait(launch, ready=self.config.ready, timeout=self.options.timeout)
         except BaseException as error:
             # An interrupt, or an error in other work, still leaves a server where there was one.
-            if not replaces or (isinstance(error, Exception) and not blameless):
+            if not replaces or isinstance(error, (UnreachableError, StrangerError)):
                 launch.stop()
             raise
 
@@ -245,7 +242,7 @@ class Session:
             for cache in (source.parent / "__pycache__").glob(f"{source.stem}.*.pyc"):
                 with contextlib.suppress(OSError):
                     cache.unlink()
-        return bool(old) and not self.bystander and not self.options.isolated
+        return bool(old)
 
     @contextlib.contextmanager
     def other_tree(self, root: Path, scratch: Path) -> Iterator[Server]:
