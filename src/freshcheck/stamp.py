@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import time
 from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import quote, unquote
@@ -60,6 +61,10 @@ class Stamp(NamedTuple):
             )
         except (KeyError, ValueError):
             return None
+
+
+def rfc3339(at: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(at)) + f".{int(at % 1 * 1000):03d}Z"
 
 
 def _encode_files(files: Iterable[str]) -> str:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timezone
 from typing import Any
 
 from ..errors import StrangerError, UnreachableError
 from ..protocol import Fault, Mark, Report
 from ..server.freshness import responder_fault
-from ..stamp import Stamp, State
+from ..stamp import Stamp, State, rfc3339
 from .diff import Difference
 from .expectation import Outcome
 from .redaction import Redactor
@@ -160,11 +159,6 @@ def fault_json(fault: Fault) -> dict[str, Any]:
         "cause": fault.cause.value,
         **{key: rfc3339(at) for key, at in times.items() if at},
     }
-
-
-def rfc3339(at: float) -> str:
-    moment = datetime.fromtimestamp(at, timezone.utc)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _outcome_json(outcome: Outcome) -> dict[str, Any]:

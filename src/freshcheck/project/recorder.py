@@ -13,9 +13,9 @@ from typing import Any
 from .. import state
 from ..change import listing
 from ..config import Config
-from ..probe.result import rfc3339
 from ..protocol import Report
 from ..runtime import disk, names
+from ..stamp import rfc3339
 from . import environment, receipts, tree
 from .receipts import Receipt
 
@@ -31,8 +31,8 @@ class Recorder:
     def __init__(self, config: Config, command: Sequence[str], began: float) -> None:
         self._config, self._command, self._began = config, list(command), began
         self._tree = tree.read(config)
-        late = set(listing.touched_since(config.root, self._tree, began))
-        self._newcomers = late.difference(listing.tracked_files(config.root)) if late else late
+        untracked = self._tree.keys() - listing.tracked_files(config.root)
+        self._newcomers = set(listing.touched_since(config.root, untracked, began))
         self._private = tree.read_private(config.root)
         pool = ThreadPoolExecutor(1)
         self._facts = pool.submit(environment.of_shell, config)

@@ -14,7 +14,7 @@ from _thread import RLock
 from collections.abc import Callable
 
 from ..protocol import ENV_HEAL, ENV_ROOT, ENV_SWITCH, Fault, Kind
-from ..stamp import Stamp, State
+from ..stamp import Stamp, State, rfc3339
 from . import build, callers, declared, dotenv, entries, guard, root, shadows, survey
 from .copies import Copies
 from .freshness import Freshness
@@ -82,7 +82,7 @@ class Process:
         self._freshness: Freshness | None = None
         self._logged: set[State] = set()
         self._stamp = Stamp(
-            "0" * 32, _rfc3339(time.time()), _new_id(), root.project_id(folder), State.UNKNOWN
+            "0" * 32, rfc3339(time.time()), _new_id(), root.project_id(folder), State.UNKNOWN
         )
         self._stamped: tuple[Fault, ...] | None = None
 
@@ -154,7 +154,7 @@ class Process:
             if entry.kind is Kind.MODULE
             for holder in list(entry.holders.values())
         ]
-        loaded = _rfc3339(max(imported)) if imported else self._stamp.loaded
+        loaded = rfc3339(max(imported)) if imported else self._stamp.loaded
         digest = build.of_ledger(ledger, self._found, set(self._guessed))
         self._stamp = self._stamp._replace(build=digest, loaded=loaded)
         self._found = {}
@@ -205,7 +205,3 @@ class Process:
 
 def _new_id() -> str:
     return os.urandom(8).hex()
-
-
-def _rfc3339(at: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(at)) + f".{int(at % 1 * 1000):03d}Z"

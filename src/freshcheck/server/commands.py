@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -95,7 +94,8 @@ def require_program(command: Command, folder: Path, env: Mapping[str, str]) -> N
     if isinstance(command, str) and (program in _SHELL_WORDS or not _PLAIN_WORD.fullmatch(program)):
         return
     spelled = str(folder / program) if os.sep in program else program
-    if not shutil.which(spelled, path=env.get("PATH")):
+    places = (os.path.join(folder, on_path, spelled) for on_path in os.get_exec_path(env))
+    if not any(os.path.isfile(path) and os.access(path, os.X_OK) for path in places):
         problem = "is not executable" if os.path.isfile(spelled) else "was not found"
         raise UsageError(
             f"The program `{program}` {problem}, in the command `{text(command)}`.",
