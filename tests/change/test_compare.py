@@ -68,6 +68,12 @@ EDITS = {
     "new branch": ("g(1)", "if x:| g(2)|g(1)", 1, ["g(2)"], 0),
     "header and body": ("if x > 1:| g(1)", "if x > 0:| g(2)", 1, ["g(2)"], 0),
     "indented": ("g(1)|g(2)", "if x:| g(1)|g(2)", 1, ["g(1)"], 0),
+    "now the else": ("g(1)|g(2)", "if x:| g(3)|else:| g(1)| g(2)", 1, ["g(3)"], 0),
+    "now the body": ("return 1", "if x:| return 1|else:| return 2", 0, ["return 2"], 1),
+    "in both arms": ("g(1)", "if x:| g(2)| g(1)|else:| g(1)", 1, ["g(2)", "g(1)"], 0),
+    "now a case": ("g(1)", "match x:| case 1:|  g(2)| case _:|  g(1)", 1, ["g(2)"], 0),
+    "new ternary": ("return 1", "return 2 if x else 1", 1, ["return 2 if x else 1"], 0),
+    "new fallback": ("g(x.real)", "g(x.real if x else 2)", 0, ["g(x.real if x else 2)"], 1),
     "new elif": (
         "if x == 1:| g(1)|elif x == 3:| g(3)|else:| g(4)",
         "if x == 1:| g(1)|elif x == 2:| g(2)|elif x == 3:| g(3)|else:| g(4)",
@@ -149,6 +155,11 @@ def test_only_a_call_that_meets_the_edit_exercises_it(old, new, meets, fired, mi
         ("g(1)|g(2)", "with x:| g(1)| g(2)", [(2, "with x:", False)]),
         ("with x:| g(1)", "g(1)", [(2, "with x:", True)]),
         ("if x:| g(1)", "g(1)", [(2, "g(1)", False)]),
+        (
+            "if x:| g(1)|else:| g(2)|g(3)",
+            "if x:| g(1)|else:| g(2)| g(3)",
+            [(6, "g(3)", False), (6, "g(3)", True)],
+        ),
         ("g(|1,|2,|)", "g(|1,|3,|)", [(2, "3,", False)]),
         ("(x|.a()|.b())", "(x|.a()|.c())", [(2, ".c())", False)]),
         ("g(1 if x else 2, 3)", "g(4 if x else 2, 5)", [(2, "g(4 if x else 2, 5)", False)]),
@@ -205,11 +216,29 @@ def test_what_lies_outside_function_bodies(old, new, canaries, outside):
         ("app.py", None, {"removed": True}),
         ("shop/migrations/0002.py", B.encode(), {"migration": True, "outside": (1, 2)}),
         ("db/versions/a1.py", b"revision: str = 'a1'", {"migration": True, "outside": (1,)}),
+        ("birds/migrations/routes.py", b"x = 1", {"outside": (1,)}),
+        ("a/migrations/b.py", b"class Migration(M): ...", {"migration": True, "outside": (1,)}),
         ("api/versions/v1.py", b"x = 1", {"outside": (1,)}),
     ],
 )
 def test_kinds_of_file(path, new, expected):
     assert compare_source(path, b"", new) == FileChange(path, **expected)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "unmarked"),
+    [
+        (b"@jit\n" + function("g(1)"), b"@jit\n" + function("g(2)"), True),
+        (b"@jit\n" + function("g(1)|g(2)"), b"@jit\n" + function("g(2)"), True),
+        (function("y = 1"), function("global y|y = 1"), True),
+        (function("global y|y = 1"), function("y = 1"), True),
+        (function("y = 1"), function("y: int|y = 1"), False),
+        (function("g(1)"), b"@jit\n" + function("g(1)"), False),
+    ],
+)
+def test_a_body_that_changes_with_no_canary_is_not_merely_loadable(old, new, unmarked):
+    found = compare_source("app.py", old, new)
+    assert (found.canaries, found.unmarked_body) == ((), unmarked)
 
 
 def test_a_long_function_with_many_edits_keeps_its_alignment():

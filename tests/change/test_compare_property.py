@@ -117,6 +117,14 @@ def test_a_deleted_statement(program, data):
 
 @seeded
 @given(programs())
+def test_a_new_branch_beside_everything(program):
+    body = [f"    {line}" for line in program[1:]]
+    forked = [program[0], "    if a == b:", f"        log({NEW})", "    else:", *body]
+    check(program, forked, forked)
+
+
+@seeded
+@given(programs())
 def test_a_new_handler_around_everything(program):
     body = [f"    {line}" for line in program[1:]]
     wrapped = [program[0], "    try:", *body, "    except LookupError:", f"        log({NEW})"]

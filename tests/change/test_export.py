@@ -68,6 +68,22 @@ def test_a_file_that_became_a_folder(repo, old):
     assert contents(old()) == {"thing": b"file", "folder/a.py": b"x = 1"}
 
 
+def test_a_committed_file_in_a_folder_named_like_data_is_the_old_one(repo, old):
+    repo.commit({"cache/policy.json": "60", "cache/dev.db": "old"})
+    repo.write({"cache/policy.json": "5", "cache/dev.db": "now"})
+    assert contents(old()) == {"cache/policy.json": b"60", "cache/dev.db": b"now"}
+
+
+def test_a_database_behind_a_link_is_copied(repo, old, tmp_path):
+    for name in ("real", "real-wal"):
+        (tmp_path / name).write_text(name)
+    repo.commit({".gitignore": "*.db"})
+    (repo.root / "dev.db").symlink_to(tmp_path / "real")
+    root = old()
+    assert not (root / "dev.db").samefile(tmp_path / "real")
+    assert [(root / name).read_text() for name in ("dev.db", "dev.db-wal")] == ["real", "real-wal"]
+
+
 def test_the_start_of_the_edit(repo, old):
     repo.commit({"app.py": "x = 1", "undone.py": "x = 1"})
     verified = {"app.py": b"x = 2", "undone.py": b"x = 2", "kept.py": b"k = 1", "gone.py": b"g = 1"}

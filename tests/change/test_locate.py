@@ -33,6 +33,7 @@ def root(repo):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
+        (1, (1, "FunctionDef", "body")),
         (3, (3, "Return", "")),
         (5, (4, "If", "")),
         (6, (4, "If", "")),

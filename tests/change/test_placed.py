@@ -76,11 +76,21 @@ def test_removal_leaves_every_other_byte(repo, source, expected):
 
 def test_removal_keeps_modes_and_symlinks(repo):
     repo.write({"real.py": IMPORT + b"canary('a')\nx = 1\n"})
-    (repo.root / "real.py").chmod(0o751)
+    (repo.root / "real.py").chmod(0o771)
     (repo.root / "link.py").symlink_to("real.py")
     assert remove_placed(repo.root) == [Placed("real.py", 2, "a")]
     assert (repo.root / "link.py").is_symlink()
-    assert (repo.root / "real.py").stat().st_mode & 0o777 == 0o751
+    assert (repo.root / "real.py").stat().st_mode & 0o777 == 0o771
+
+
+def test_a_write_that_fails_loses_nothing(project):
+    source = IMPORT + b"canary('a')\n" + b"x = 1\n" * 2000
+    (project.root / "app.py").write_bytes(source)
+    project.env["PYTHONDONTWRITEBYTECODE"] = "1"  # or the limit would leave half of a .pyc
+    run = project.run("sh", "-c", "ulimit -f 4; freshcheck canary --remove")
+    assert run.code == 2 and "Removed 0 of 1" in run.err
+    assert (project.root / "app.py").read_bytes() == source
+    assert [file.name for file in project.root.glob("app.py*")] == ["app.py"]
 
 
 def test_what_is_not_safe_to_remove_stays_and_is_named(repo):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -26,6 +27,10 @@ def paths(files):
 
 def verify(repo, inputs=()):
     remember_verified(repo.root, read_change(repo.root).narrowed(inputs, ()))
+
+
+def is_unverified(repo):
+    return read_change(repo.root).reading.differs_from_verified
 
 
 def edit(repo):
@@ -63,24 +68,27 @@ class TestChange:
         assert change.old_digest("old.py") == disk.digest(app().encode())
 
     def test_what_is_part_and_what_is_certain(self, repo):
-        repo.commit({"config.json": "1", "README.md": "1", "state.json": "1", ".gitignore": "*.no"})
+        repo.write(dict.fromkeys(["config.json", "README.md", "state.json", "Makefile"], "1"))
+        repo.commit({".gitignore": "*.no"})
         never = [
-            "tests/test_a.py",
             "a.py.swp",
+            "conda/conda-meta/history",
+            "conda/lib/a.py",
             "gen/a.py",
             "a.no",
             "env/pyvenv.cfg",
             "env/bin/a.py",
         ]
-        certain = ["config.json", "page.html", "state.json"]
-        uncertain = ["README.md", "docs/conf.py", "out.json", "seed.json"]
+        certain = ["cache/lru.go", "config.json", "state.json", "templates/upload/a.html"]
+        uncertain = ["Makefile", "README.md", "ab_test.py", "docs/conf.py", "out.json"]
+        uncertain += ["seed.json", "tests/test_a.py", "upload/a.html"]
         repo.write(dict.fromkeys([*never, *certain, *uncertain, "nested/a.py"], "x = 2"))
         repo.git("init", "nested")
         change = read_change(repo.root, ignore=["gen/**"])
         assert [file.path for file in change.files if file.certain] == certain
         assert [file.path for file in change.files if not file.certain] == uncertain
-        narrowed = change.narrowed(["seed.json", "tests/test_a.py"], ["state.json"])
-        assert paths(narrowed.files) == ["config.json", "page.html", "seed.json"]
+        narrowed = change.narrowed(["seed.json", "ab_test.py"], ["state.json"])
+        assert {*paths(narrowed.files)} == {*certain, "seed.json", "ab_test.py"} - {"state.json"}
         assert narrowed.edit == narrowed.files
 
     def test_a_project_in_a_subfolder(self, repo):
@@ -192,7 +200,7 @@ class TestEdit:
         repo.write({"app.py": "# moved down\n" + app(a=1, b=1)})
         change = read_change(repo.root)
         assert (sources(change.files), sources(change.edit)) == (["a1", "b1"], ["b1"])
-        assert (change.moved, change.edit_is_change) == (True, False)
+        assert (is_unverified(repo), change.edit_is_change) == (True, False)
         assert change.old_digest("app.py", start=True) == disk.digest(app(a=1).encode())
         assert sources(read_change(repo.root, base="HEAD").edit) == ["a1", "b1"]
 
@@ -204,7 +212,7 @@ class TestEdit:
             verify(repo)
             repo.write({"app.py": f"# {n}\n" + app(a=1, b=1), "out.json": "1" * n})
             assert edit(repo) == ["b1"]
-            assert not read_change(repo.root).moved
+            assert not is_unverified(repo)
 
     def test_the_snapshot_is_of_the_tree_as_it_was_read(self, repo):
         change = read_change(repo.root)
@@ -217,7 +225,7 @@ class TestEdit:
         assert edit(repo) == ["b1"]
         repo.write({"app.py": app()})
         assert edit(repo) == []
-        assert read_change(repo.root).moved
+        assert is_unverified(repo)
 
     def test_after_nothing_but_a_revert_the_rest_of_the_change_is_the_edit(self, repo):
         repo.write({"app.py": app(a=1, b=1)})
@@ -233,6 +241,25 @@ class TestEdit:
         repo.write({"new.py": "def n(x):\n    y = x or 2\n"})
         assert edit(repo) == ["y = x or 2", "print(y)"]
 
+    @pytest.mark.parametrize(
+        "verified",
+        [
+            "new_check()|old_check()|return 1",
+            "old_check()|new_check()|return 1",
+            "new_check()|old_check(2)|return 1",
+            "new_check(|1|)|old_check()|return 1",
+        ],
+    )
+    def test_committed_code_that_goes_from_beside_verified_work(self, repo, verified):
+        def body(lines):
+            return {"admin.py": "def admin():\n " + lines.replace("|", "\n ") + "\n"}
+
+        repo.commit(body("old_check()|return 1"))
+        repo.write({"other.py": app(a=1), **body(verified)})
+        verify(repo)
+        repo.write(body(re.sub(r"old_check\(.?\)\|", "", verified)))
+        assert [source[:9] for source in edit(repo)] == ["old_check"]
+
     def test_a_rename_of_verified_work(self, repo):
         (repo.root / "app.py").unlink()
         repo.write({"moved.py": app(a=1, b=1)})
@@ -241,14 +268,14 @@ class TestEdit:
     def test_after_a_commit(self, repo):
         repo.commit()
         change = read_change(repo.root)
-        assert (change.edit, change.moved) == ((), False)
+        assert (change.edit, is_unverified(repo)) == ((), False)
         repo.write({"app.py": app(a=1, b=1)})
         assert edit(repo) == ["b1"]
         assert read_change(repo.root).edit_is_change
 
     def test_after_a_commit_of_later_work(self, repo):
         repo.commit({"app.py": app(a=1, b=1)})
-        assert read_change(repo.root).moved
+        assert is_unverified(repo)
         repo.write({"app.py": app(a=1, b=1, c=1)})
         assert edit(repo) == ["c1"]
         digest = read_change(repo.root).old_digest("app.py", start=True)
@@ -286,7 +313,7 @@ class TestEdit:
         verify(repo, ["seed.json"])
         repo.write({"seed.json": "22"})
         change = read_change(repo.root)
-        assert change.moved
+        assert is_unverified(repo)
         assert paths(change.narrowed(["seed.json"], []).edit) == ["seed.json"]
         assert change.old_digest("seed.json", start=True) == disk.digest(b"1")
 
@@ -314,6 +341,6 @@ class TestEdit:
         files = stored["snapshots"][0]["files"]
         assert "content" not in files[".env"] | files["big.bin"]
         assert not files[".env"]["digest"]
-        assert not read_change(repo.root).moved
+        assert not is_unverified(repo)
         repo.write({".env": "KEY=another one"})
         assert paths(read_change(repo.root).edit) == [".env"]

@@ -377,3 +377,19 @@ def test_an_isolated_server_that_cannot_be_attached_is_rid_of_old_bytecode(proje
     os.utime(logic, ns=(times.st_atime_ns, times.st_mtime_ns))
     assert project.probe("/value", "--isolated", "--expect", '$.value == "new"').verdict == VERIFIED
     assert not project.processes()
+
+
+def test_a_served_module_counts_though_it_is_named_like_a_test(project):
+    logic = "import ab_test\n\ndef value(query):\n    return {'value': query and ab_test.pick()}\n"
+    project.app(logic=logic).write({"ab_test.py": "def pick():\n    return 'old'\n"}).commit()
+    project.edit("ab_test.py")
+    assert project.probe("/value", "--expect", "$.value exists").verdict == UNPROVEN
+    assert project.probe("/value?b=1", "--expect", "$.value exists").verdict == VERIFIED
+
+
+def test_loading_does_not_exercise_a_body_that_can_hold_no_canary(project):
+    compiled = "\njit = lambda function: function\n\n@jit\ndef fast():\n    return 1\n"
+    logic = project.app().root / "logic.py"
+    logic.write_text(logic.read_text() + compiled)
+    project.commit().edit("logic.py", "return 1", "return 1 / 0")
+    assert project.probe("/value", "-X", "POST", "-e", "$.value exists").verdict == UNPROVEN

@@ -3,7 +3,8 @@
 The statements of a block are aligned. A pair that differs is compared further in, a new
 statement with no partner is changed throughout, and an old one with no partner and nothing in its
 place is a deletion. A `try` or `with` that only one side has is seen through, because the
-statements in it run just as they did.
+statements in it run just as they did. So is the arm of a new `if` or `match` that old statements
+moved into, when the edit is in another arm.
 
 The rule behind every choice: a canary must not fire for a request that met only unchanged code.
 """
@@ -19,6 +20,7 @@ from .align import align, gaps
 from .branches import branch_key, branch_score, branches
 from .expressions import Spot, lambda_spots, narrow
 from .findings import Findings
+from .forks import Arm, find_forks
 from .shapes import Shapes
 from .source import DEFINITIONS, block_names, extent, first_line, is_declaration, span
 
@@ -35,28 +37,31 @@ class _Unwrapped:
 
 
 _Item = ast.AST | _Unwrapped
+_Pairs = list[tuple[int, int]]
 
 
 class Blocks:
-    """`in_function` says whether statements here can hold canaries, `lambdas` whether those can."""
+    """Only a function's statements can hold canaries, and nothing can if it is `compiled`."""
 
     def __init__(
-        self, shapes: Shapes, findings: Findings, *, in_function: bool, lambdas: bool = True
+        self, shapes: Shapes, findings: Findings, *, in_function: bool, compiled: bool = False
     ) -> None:
         self._shapes = shapes
         self._findings = findings
-        self._in_function = in_function
-        self._lambdas = lambdas
+        self._in_function = in_function and not compiled
+        self._compiled = compiled
+        self._forked: set[ast.AST] = set()
+        self._moved_into: dict[Arm, list[ast.AST]] = {}
 
     def compare(self, old: Sequence[ast.AST], owner: ast.AST, block: str) -> None:
         """Compare old statements, handlers or cases with that block of a new node."""
         before: list[_Item] = self._shapes.live(old)
         after: list[_Item] = self._shapes.live(getattr(owner, block))
-        pairs = align(before, after, self._key, self._score)
+        before, pairs = self._aligned(before, after)
         while wrappers := self._lone_wrappers(before, after, pairs):
             before = [part for item in before for part in self._unwrap_old(item, wrappers)]
             after = [part for item in after for part in self._unwrap_new(item, wrappers)]
-            pairs = align(before, after, self._key, self._score)
+            before, pairs = self._aligned(before, after)
         for i, j in pairs:
             self._pair(_node(before[i]), _node(after[j]))
         for gone, fresh, end in gaps(before, after, pairs):
@@ -65,17 +70,27 @@ class Blocks:
             if gone and not any(self._runs(_node(item)) for item in fresh):
                 self._deleted(gone, after, end, owner, block, replaced=bool(fresh))
 
+    def _aligned(self, old: list[_Item], new: list[_Item]) -> tuple[list[_Item], _Pairs]:
+        """The old items without those that moved into a fork, and their pairs with the new."""
+        pairs = align(old, new, self._key, self._score)
+        forks = list(find_forks([*map(_node, old)], [*map(_node, new)], pairs, self._shapes))
+        if not forks:
+            return old, pairs
+        for fork in forks:
+            self._forked.add(fork.node)
+            self._moved_into.setdefault(fork.arm, []).extend(fork.old)
+            old = [item for item in old if _node(item) not in fork.old]
+        return old, align(old, new, self._key, self._score)
+
     def _key(self, item: _Item) -> object:
         return item if isinstance(item, _Unwrapped) else self._shapes.of(item)
 
     def _score(self, old: _Item, new: _Item) -> float:
-        if type(old) is not type(new):
+        if type(old) is not type(new) or new in self._forked:
             return 0
         return 0.1 + len(self._shapes.parts([old]) & self._shapes.parts([new]))
 
-    def _lone_wrappers(
-        self, old: list[_Item], new: list[_Item], pairs: list[tuple[int, int]]
-    ) -> set[_Item]:
+    def _lone_wrappers(self, old: list[_Item], new: list[_Item], pairs: _Pairs) -> set[_Item]:
         """The `try` and `with` statements to see through next."""
         sides: tuple[list[_Item], list[_Item]] = [], []
         for gone, fresh, _ in gaps(old, new, pairs):
@@ -172,9 +187,9 @@ class Blocks:
         narrowed = narrow(old, new, shapes) if old else None
         spots: list[Spot] = narrowed or []
         if not self._runs(new):
-            spots = lambda_spots(old, new, shapes) if self._lambdas else []
+            spots = lambda_spots(old, new, shapes) if not self._compiled else []
             if not spots or spots != narrowed:
-                self._findings.outside(shapes.first_difference(old, new) if old else span(new)[0])
+                self._outside(shapes.first_difference(old, new) if old else span(new)[0], new)
         elif not spots:
             self._findings.changed(new, new, shapes.first_difference(old, new))
         for was, now in spots:
@@ -183,12 +198,16 @@ class Blocks:
             self._findings.changed(statement, now, shapes.first_difference(was, now))
 
     def _added(self, node: ast.AST) -> None:
-        self._header(None, node)
+        if not (isinstance(node, ast.match_case) and (node, "body") in self._moved_into):
+            self._header(None, node)
         if not isinstance(node, DEFINITIONS):
             for block in block_names(node):
                 self._added_block(node, block)
 
     def _added_block(self, owner: ast.AST, block: str) -> None:
+        if old := self._moved_into.get((owner, block)):
+            self.compare(old, owner, block)
+            return
         written = getattr(owner, block)
         live = self._shapes.live(written)
         for node in live:
@@ -212,16 +231,29 @@ class Blocks:
             (_node(after[end]), Place.BEFORE, "") if end < len(after) else (owner, Place.END, block)
         )
         if first and not (end and isinstance(after[end - 1], _EXITS)):
-            self._missing(first, target, place, name)
+            neighbours = list(map(_node, after[max(end - 1, 0) : end + 1]))
+            self._missing(first, target, place, name, neighbours)
         elif not replaced:
-            self._findings.outside(_nearest_line(target, place, name))
+            self._outside(_nearest_line(target, place, name), *map(_node, gone))
 
-    def _missing(self, gone: ast.AST, node: ast.AST, place: Place, block: str = "") -> None:
+    def _missing(
+        self,
+        gone: ast.AST,
+        node: ast.AST,
+        place: Place,
+        block: str = "",
+        neighbours: Sequence[ast.AST] | None = None,
+    ) -> None:
         line = _nearest_line(node, place, block)
         if self._in_function:
-            self._findings.deleted(span(gone)[0], line, node, place, block)
+            beside = [node] if neighbours is None else neighbours
+            self._findings.deleted(span(gone)[0], line, (node, place, block), beside)
         else:
-            self._findings.outside(line)
+            self._outside(line)
+
+    def _outside(self, line: int, *statements: ast.AST) -> None:
+        rebinds = any(isinstance(each, (ast.Global, ast.Nonlocal)) for each in statements)
+        self._findings.outside(line, in_body=self._compiled or (self._in_function and rebinds))
 
 
 def _node(item: _Item) -> ast.AST:

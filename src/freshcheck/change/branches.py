@@ -6,6 +6,7 @@ The syntax tree nests them, so that one new `elif` would seem to move all that f
 from __future__ import annotations
 
 import ast
+from collections.abc import Container
 from dataclasses import dataclass
 
 from .shapes import Shapes
@@ -24,9 +25,9 @@ class Branch:
 
 def branches(node: ast.If, other: ast.If, shapes: Shapes) -> list[Branch]:
     """The branches of `node`, unfolded no further than those of the `if` it is compared with."""
-    closing = _unfold(other, set(), shapes)[-1]
+    closing = unfold(other, shapes)[-1]
     nested = [] if closing.test else closing.statements
-    return _unfold(node, {shapes.of(s.test) for s in nested if isinstance(s, ast.If)}, shapes)
+    return unfold(node, shapes, {shapes.of(s.test) for s in nested if isinstance(s, ast.If)})
 
 
 def branch_key(branch: Branch, shapes: Shapes) -> tuple[int, ...]:
@@ -43,7 +44,8 @@ def branch_score(old: Branch, new: Branch, shapes: Shapes) -> float:
     return 0.1 + 2 * len(tests) + len(bodies)
 
 
-def _unfold(node: ast.If, folded: set[int], shapes: Shapes) -> list[Branch]:
+def unfold(node: ast.If, shapes: Shapes, folded: Container[int] = ()) -> list[Branch]:
+    """An `elif` whose test has one of the `folded` shapes stays inside an `else`."""
     found = []
     while True:
         found.append(Branch(node, "body", shapes.live(node.body)))

@@ -18,6 +18,7 @@ class Canary:
     mark: Mark
     deleted: bool = False
     guards: tuple[Mark, ...] = ()  # what changed under this header, which then does not count
+    around: tuple[int, int] | None = None  # for a deletion, the lines of its two neighbours
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class FileChange:
     path: str
     canaries: tuple[Canary, ...] = ()  # in function and lambda bodies only
     outside: tuple[int, ...] = ()  # changed lines that can hold no canary
+    unmarked_body: bool = False  # one of them is in a function's body, so loading does not run it
     opaque: bool = False  # not Python, or it does not parse
     certain: bool = True  # False if it counts only once the server is seen to take it
     removed: bool = False

@@ -64,8 +64,8 @@ def _compare(path: str, old: Source, new: Source) -> FileChange | None:
         # Equal text settles it, unless a `canary` in it has lost or gained its import.
         if was and was.text == scope.text and old_markers.used == new_markers.used:
             continue
-        in_function = isinstance(scope.node, FUNCTIONS) and not scope.compiled
-        blocks = Blocks(shapes, findings, in_function=in_function, lambdas=not scope.compiled)
+        in_function = isinstance(scope.node, FUNCTIONS)
+        blocks = Blocks(shapes, findings, in_function=in_function, compiled=scope.compiled)
         before: list[ast.stmt] = was.node.body if was else []
         blocks.compare(before, scope.node, "body")
     return findings.result()
@@ -73,6 +73,9 @@ def _compare(path: str, old: Source, new: Source) -> FileChange | None:
 
 def _is_migration(path: str, content: bytes) -> bool:
     *folders, name = path.split("/")
-    if name == "__init__.py":
-        return False
-    return "migrations" in folders or ("versions" in folders and bool(_REVISION.search(content)))
+    revision = bool(_REVISION.search(content))
+    if "migrations" not in folders:
+        return "versions" in folders and revision
+    # Every tool numbers its migrations, and an app may have other code in a folder of that name.
+    numbered = bool(re.search(r"^\d|\d{3}", name))
+    return numbered or revision or b"class Migration(" in content

@@ -19,23 +19,57 @@ from .versions import Version
 class Since:
     """The working tree against one snapshot."""
 
-    start: Mapping[str, Version]  # where the edit's start differs from the base
+    versions: Mapping[str, Version]  # where the edit's start differs from the base
     edit: Mapping[str, FileChange]
-    moved: Mapping[str, Role]  # what differs in meaning, whether in the change or undone
+    differing: Mapping[str, Role]  # in meaning, whether in the change or undone
     rebased: frozenset[str]  # the files of the change that have a new base since
     committed: bool  # commits have brought in other changes
 
 
-def since(snapshot: Snapshot, tree: Tree, files: Mapping[str, FileChange]) -> Since | None:
-    """None if the snapshot's commit is gone."""
+def compare_with(snapshot: Snapshot, tree: Tree, files: Mapping[str, FileChange]) -> Since | None:
+    """`files` is the change. None if the snapshot's commit is gone."""
     rebased = _rebased(snapshot, tree)
     if rebased is None:
         return None
+    then, pairs, roles = _then_and_now(snapshot, tree, rebased)
+    # With nothing verified in the change, comparing again would only give the change.
+    differing = compare_versions(pairs) if pairs.keys() & then.keys() else files
+
+    versions, edit = dict(then), {}
+    for path in {*differing, *rebased} & files.keys():
+        whole, found = files[path], differing.get(path)
+        part = found and _restricted(found, whole)
+        if path not in then and not tree.entries[path].old.exists:
+            edit[path] = part or whole
+        elif path in rebased and found and not _leads_here(found, part, whole):
+            # The commits took the file somewhere else, so the snapshot is not on its way here.
+            edit[path] = whole
+            del versions[path]
+        elif part:
+            edit[path] = part
+    for path in rebased.keys() & versions.keys():
+        entry = tree.entries.get(path)
+        if path not in files or (entry and tree.holds(path, entry.blob, versions[path])):
+            del versions[path]
+    others = rebased.keys() - then.keys()
+    return Since(
+        versions,
+        dict(sorted(edit.items())),
+        {path: roles[path] for path in differing},
+        frozenset(rebased.keys() & files.keys()),
+        any(tree.role(path, tracked=True) is Role.CERTAIN for path in others),
+    )
+
+
+def _then_and_now(
+    snapshot: Snapshot, tree: Tree, rebased: Mapping[str, Blob | None]
+) -> tuple[dict[str, Version], dict[str, tuple[Version, Version]], dict[str, Role]]:
+    """Where the snapshot differs from the base; each file to compare, old and new; its role."""
     then = {p: v for p, v in snapshot.files.items() if _is_inside(tree.to_top(p))}
     uncommitted = {p: blob for p, blob in rebased.items() if p in tree.entries and p not in then}
     then |= tree.versions(uncommitted)
-
-    versions, parts = {}, {}
+    pairs = {}
+    roles: dict[str, Role] = {}
     for path in sorted({*tree.entries, *then}):
         entry = tree.entries.get(path)
         old = then[path] if path in then else tree.entries[path].old
@@ -46,34 +80,8 @@ def since(snapshot: Snapshot, tree: Tree, files: Mapping[str, FileChange]) -> Si
             old = then[path] = new
         role = entry.role if entry else tree.role(path, tracked=new.exists)
         if role is not Role.NONE:
-            versions[path], parts[path] = (old, new), role
-    # With nothing verified in the change, comparing again would only give the change.
-    moved = compare_versions(versions) if parts.keys() & then.keys() else files
-
-    start, edit = dict(then), {}
-    for path in {*moved, *rebased} & files.keys():
-        whole, found = files[path], moved.get(path)
-        part = found and _restricted(found, whole)
-        if path not in then and not tree.entries[path].old.exists:
-            edit[path] = part or whole
-        elif path in rebased and found and not _leads_here(found, part, whole):
-            # The commits took the file somewhere else, so the snapshot is not on its way here.
-            edit[path] = whole
-            del start[path]
-        elif part:
-            edit[path] = part
-    for path in rebased.keys() & start.keys():
-        entry = tree.entries.get(path)
-        if path not in files or (entry and tree.holds(path, entry.blob, start[path])):
-            del start[path]
-    others = rebased.keys() - then.keys()
-    return Since(
-        start,
-        dict(sorted(edit.items())),
-        {path: parts[path] for path in moved},
-        frozenset(rebased.keys() & files.keys()),
-        any(tree.role(path, tracked=True) is Role.CERTAIN for path in others),
-    )
+            pairs[path], roles[path] = (old, new), role
+    return then, pairs, roles
 
 
 def including(whole: FileChange, part: FileChange | None) -> FileChange:
@@ -113,7 +121,7 @@ def _restricted(found: FileChange, whole: FileChange) -> FileChange | None:
     if found.opaque or whole.opaque:
         return whole
     marks = {canary.mark for canary in whole.canaries}
-    lines = {line for canary in whole.canaries if not canary.deleted for line in _lines(canary)}
+    lines = {line for canary in whole.canaries for line in _lines(canary)}
     kept = [c for c in found.canaries if c.mark in marks or not lines.isdisjoint(_lines(c))]
     kept_marks = {canary.mark for canary in kept}
     canaries = tuple(
@@ -129,4 +137,6 @@ def _restricted(found: FileChange, whole: FileChange) -> FileChange | None:
 
 
 def _lines(canary: Canary) -> range:
-    return range(canary.line, canary.end_line + 1)
+    """A deletion takes in its neighbours: against another old file, it may be a change to one."""
+    first, last = canary.around or (canary.line, canary.end_line)
+    return range(first, last + 1)

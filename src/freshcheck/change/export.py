@@ -26,7 +26,6 @@ FILE_LIMIT = 256 * 1024 * 1024
 TOTAL_LIMIT = 1024 * 1024 * 1024
 
 _SHARED = frozenset({"node_modules", "site-packages", "__pypackages__"})
-_ENVIRONMENT_SIGNS = ("pyvenv.cfg", "conda-meta")
 _CACHES = frozenset({"htmlcov", ".cache", ".tox", ".nox", ".hypothesis"})
 
 
@@ -134,7 +133,7 @@ class _Copier:
             self._copy(name, source)
 
     def _folder(self, name: str, source: Path) -> None:
-        if source.name in _SHARED or any((source / n).exists() for n in _ENVIRONMENT_SIGNS):
+        if source.name in _SHARED or any((source / n).exists() for n in names.ENVIRONMENT_SIGNS):
             self._link(name, source)
         elif not (source.name in _CACHES or roles.is_litter(name) or (source / ".git").exists()):
             self._done.add(name)
@@ -168,7 +167,15 @@ class _Copier:
         link = os.readlink(source)
         leads_to = os.path.normpath(source.parent / link)
         inside = Path(leads_to).is_relative_to(self._tree.repository.top)
-        target.symlink_to(_retargeted(link, self._tree, self._destination) if inside else leads_to)
+        if inside:
+            target.symlink_to(_retargeted(link, self._tree, self._destination))
+        elif not (source.is_file() and any(map(names.is_data, (name, names.base(leads_to))))):
+            target.symlink_to(leads_to)
+        elif self._fits(name, source):
+            # Through a link, the old code would write to the real database.
+            for ending in ("", "-wal"):
+                if os.path.exists(real := f"{source.resolve()}{ending}"):
+                    shutil.copy2(real, f"{target}{ending}")
 
     def _link(self, name: str, source: Path) -> None:
         if target := self._claim(name):

@@ -32,6 +32,10 @@ def narrow(old: ast.AST, new: ast.AST, shapes: Shapes) -> list[Spot] | None:
         return []
     if isinstance(new, ast.BoolOp):
         return _operands(old, new, shapes)
+    if isinstance(new, ast.IfExp):
+        for kept, other in ((new.orelse, new.body), (new.body, new.orelse)):
+            if shapes.same(old, kept):
+                return [(None, other)]
     if type(old) is not type(new):
         return None
     if isinstance(old, ast.Lambda) and isinstance(new, ast.Lambda):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..protocol import Mark, Place
@@ -19,9 +20,11 @@ class Findings:
         self._canaries: dict[Mark, Canary] = {}
         self._headers: dict[Mark, ast.AST] = {}
         self._outside: set[int] = set()
+        self._unmarked_body = False
 
-    def outside(self, line: int) -> None:
+    def outside(self, line: int, *, in_body: bool = False) -> None:
         self._outside.add(line)
+        self._unmarked_body |= in_body
 
     def changed(self, statement: ast.AST, node: ast.AST, shown: int) -> None:
         """`node` is the statement itself, or an expression in it. `shown` is the line to quote."""
@@ -32,10 +35,14 @@ class Findings:
         if block_names(statement):
             self._headers[spot] = statement
 
-    def deleted(self, gone: int, line: int, node: ast.AST, place: Place, block: str = "") -> None:
+    def deleted(
+        self, gone: int, line: int, at: tuple[ast.AST, Place, str], beside: Sequence[ast.AST]
+    ) -> None:
         """Line `gone` of the old file is missing at this spot. A change there says it already."""
-        spot = mark(self._path, node, place, block)
-        canary = Canary(self._path, line, line, self._old.line(gone), spot, deleted=True)
+        spot = mark(self._path, *at)
+        around = (span(beside[0])[0], extent(beside[-1])[2]) if beside else None
+        source = self._old.line(gone)
+        canary = Canary(self._path, line, line, source, spot, deleted=True, around=around)
         self._canaries.setdefault(spot, canary)
 
     def result(self) -> FileChange | None:
@@ -50,7 +57,8 @@ class Findings:
             for spot, canary in self._canaries.items()
         )
         in_order = sorted(canaries, key=lambda c: (c.line, c.mark.place is Place.END, c.mark.span))
-        return FileChange(self._path, tuple(in_order), tuple(sorted(self._outside)))
+        outside = tuple(sorted(self._outside))
+        return FileChange(self._path, tuple(in_order), outside, self._unmarked_body)
 
     def _guards(self, header: ast.AST, marks: list[Mark], spans: list[Span]) -> tuple[Mark, ...]:
         whole = extent(header)

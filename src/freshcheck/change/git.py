@@ -202,7 +202,8 @@ def files_under(folder: Path) -> list[str] | None:
 
 
 def _without_environments(paths: list[str]) -> tuple[list[str], list[str]]:
-    environments = [p.rpartition("/")[0] for p in paths if p.endswith("/pyvenv.cfg")]
+    signs = (f"{p}/".partition(f"/{sign}/") for sign in names.ENVIRONMENT_SIGNS for p in paths)
+    environments = list(dict.fromkeys(folder for folder, found, _ in signs if found))
     inside = tuple(f"{folder}/" for folder in environments)
     return [p for p in paths if not p.endswith("/") and not p.startswith(inside)], environments
 

@@ -1,4 +1,4 @@
-"""List a project's own files, and where its repository stands."""
+"""List a project's own files."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..runtime import disk
+from ..runtime import disk, names
 from . import roles
 from .git import Repository, files_under
 
@@ -42,14 +42,6 @@ def touched_since(root: Path, paths: Iterable[str], moment: float) -> list[str]:
     return [path for path, changed in times.items() if moment - _TICK <= changed <= now]
 
 
-def git_state(root: Path) -> dict[str, object] | None:
-    repository = Repository.around(root)
-    if repository is None:
-        return None
-    dirty = not repository.is_clean()
-    return {"branch": repository.branch(), "commit": repository.head, "dirty": dirty}
-
-
 def _walk(root: Path) -> list[str]:
     paths: list[str] = []
     for folder, folders, files in os.walk(root):
@@ -62,4 +54,4 @@ def _walk(root: Path) -> list[str]:
 def _is_foreign(folder: Path) -> bool:
     if folder.name.startswith(".") or roles.is_litter(f"{folder.name}/"):
         return True
-    return any((folder / sign).exists() for sign in ("pyvenv.cfg", "conda-meta", ".git"))
+    return any((folder / sign).exists() for sign in (*names.ENVIRONMENT_SIGNS, ".git"))

@@ -15,6 +15,7 @@ from . import roles
 from .canary import Canary
 from .listing import python_files
 from .source import (
+    FUNCTIONS,
     Source,
     block_names,
     extent,
@@ -79,8 +80,9 @@ def _by_line(path: str, source: Source) -> dict[int, Canary]:
                 found[line] = Canary(path, line, line, source.line(line), spot)
         if is_prose(node) or is_declaration(node):
             continue
-        # Whoever names an `except` or a `case` means that it is taken, not merely tried.
-        entered = () if isinstance(node, ast.stmt) else (Place.START, "body")
+        # Whoever names an `except`, a `case` or a `def` means that it is entered.
+        is_entered = isinstance(node, (ast.ExceptHandler, ast.match_case, *FUNCTIONS))
+        entered = (Place.START, "body") if is_entered else ()
         first, last = span(node)[0], last_line(node)
         canary = Canary(path, first, last, source.line(first), mark(path, node, *entered))
         if block_names(node) and source.line(last + 1).startswith((")", "]", "}")):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import FreshcheckError
-from ..runtime import disk
+from ..runtime import disk, store
 from .compare import compare_source
 from .cut import Cutter
 from .listing import python_files
@@ -41,8 +41,7 @@ def remove_placed(root: Path) -> list[Placed]:
         cleaned = _cleaned(path, content) if found else content
         if cleaned != content:
             try:
-                # In place, which keeps the mode, the owner and any links.
-                (root / path).write_bytes(cleaned)
+                store.rewrite(str(root / path), cleaned)
             except OSError:
                 cleaned = content
         removed += found

@@ -12,7 +12,7 @@ from pathlib import Path
 from ..runtime import disk
 from . import roles
 from .canary import FileChange
-from .edit import Since, including, since
+from .edit import Since, compare_with, including
 from .pairing import compare_versions
 from .roles import Role
 from .snapshot import Snapshot, load_snapshots, save_snapshots
@@ -40,21 +40,21 @@ class Reading:
         return certain or self.inputs is None or path in self.inputs
 
     @functools.cached_property
-    def has_moved(self) -> bool:
+    def differs_from_verified(self) -> bool:
         """Until a server tells what it takes and writes, the last one's word stands."""
         if self.latest is None:
             return any(f.certain and self.keeps(f.path, True) for f in self.files.values())
         told = self
         if self.inputs is None:
             told = replace(self, inputs=self.snapshots[0].inputs, written=self.snapshots[0].written)
-        return any(told.keeps(p, role is Role.CERTAIN) for p, role in self.latest.moved.items())
+        return any(told.keeps(p, role is Role.CERTAIN) for p, role in self.latest.differing.items())
 
     @functools.cached_property
-    def start(self) -> Since | None:
+    def edit_since(self) -> Since | None:
         """The comparison that gives the edit, or None if that is all of the change."""
         if self.tree.base is not None or self.latest is None:
             return None
-        if self.has_moved:
+        if self.differs_from_verified:
             return self.latest
         # A commit that was then undone in the tree is an edit, though the tree was seen before.
         if self.latest.rebased and not (self.previous and self.previous.edit):
@@ -64,12 +64,12 @@ class Reading:
     @property
     def only_undoes(self) -> bool:
         """Whether all that happened since the edit's start is that verified work was taken back."""
-        start = self.start
-        if start is None or start.committed or start.rebased:
+        since = self.edit_since
+        if since is None or since.committed or since.rebased:
             return False
-        snapshot = self.snapshots[0 if start is self.latest else 1]
-        undone = any(self.keeps(p, role is Role.CERTAIN) for p, role in start.moved.items())
-        remains = any(self.keeps(f.path, f.certain) for f in start.edit.values())
+        snapshot = self.snapshots[0 if since is self.latest else 1]
+        undone = any(self.keeps(p, role is Role.CERTAIN) for p, role in since.differing.items())
+        remains = any(self.keeps(f.path, f.certain) for f in since.edit.values())
         return undone and not remains and snapshot.revision == self.tree.revision
 
     def old_paths(self, *, start: bool) -> list[str]:
@@ -83,7 +83,7 @@ class Reading:
         return self._overlay(start).get(path) or self.tree.old_content(path)
 
     def _overlay(self, start: bool) -> Mapping[str, Version]:
-        return self.start.start if start and self.start else {}
+        return self.edit_since.versions if start and self.edit_since else {}
 
     def _differs(self, path: str, start: bool) -> bool:
         entry, then = self.tree.entries.get(path), self._overlay(start).get(path)
@@ -107,7 +107,6 @@ class Change:
     edit_is_change: bool = True  # the edit starts from the base itself
     undone: bool = False  # verified work was taken back, and what is left stands as the edit
     fingerprint: Mapping[str, str] = field(default_factory=dict)  # of the certain files
-    moved: bool = False  # something that matters differs from the last verified tree
     reading: Reading | None = field(default=None, repr=False, compare=False)
 
     def narrowed(self, inputs: Collection[str], written: Collection[str]) -> Change:
@@ -161,14 +160,14 @@ def change_in(tree: Tree | None) -> Change:
         for path, found in compare_versions(parts).items()
     }
     snapshots = load_snapshots(tree.root)
-    latest = since(snapshots[0], tree, files) if snapshots else None
+    latest = compare_with(snapshots[0], tree, files) if snapshots else None
     previous = None
     if latest and tree.base is None:
         # Only certain Python is sure to survive narrowing. Without any, it may turn out that
         # nothing has moved, and then the edit starts at the snapshot before.
-        settled = any(r is Role.CERTAIN and roles.is_python(p) for p, r in latest.moved.items())
+        settled = any(r is Role.CERTAIN and roles.is_python(p) for p, r in latest.differing.items())
         if not settled and len(snapshots) > 1:
-            previous = since(snapshots[1], tree, files)
+            previous = compare_with(snapshots[1], tree, files)
         for comparison in filter(None, (latest, previous)):
             files = {path: including(f, comparison.edit.get(path)) for path, f in files.items()}
     return _change(Reading(tree, files, snapshots, latest, previous))
@@ -191,7 +190,7 @@ def remember_verified(root: Path, change: Change) -> None:
             now = Version.on_disk(tree.file(path), read=True)
             files[path] = now if now.equals(entry.new) else entry.new
     snapshot = Snapshot(tree.revision, files, inputs, written)
-    repeated = reading.latest is not None and not reading.has_moved
+    repeated = reading.latest is not None and not reading.differs_from_verified
     older = reading.snapshots[1:2] if repeated else reading.snapshots[:1]
     save_snapshots(root, [snapshot, *(older if reading.latest else ())])
 
@@ -205,7 +204,7 @@ def _change(reading: Reading) -> Change:
         role = entry.role if entry else tree.role(path, tracked=tree.file(path).exists())
         return role is not Role.NONE and reading.keeps(path, role is Role.CERTAIN)
 
-    tree, start = reading.tree, reading.start
+    tree, since = reading.tree, reading.edit_since
     fingerprint = {
         path: disk.Disk().digest(str(tree.file(path))) if entry.new.link else entry.new.digest
         for path, entry in tree.entries.items()
@@ -215,10 +214,9 @@ def _change(reading: Reading) -> Change:
         in_git=True,
         revision=tree.revision,
         files=kept(reading.files),
-        edit=kept(start.edit if start and not reading.only_undoes else reading.files),
+        edit=kept(since.edit if since and not reading.only_undoes else reading.files),
         undone=reading.only_undoes,
-        edit_is_change=start is None or not any(map(is_part, start.start)),
+        edit_is_change=since is None or not any(map(is_part, since.versions)),
         fingerprint=fingerprint,
-        moved=reading.has_moved or bool(reading.latest and reading.latest.committed),
         reading=reading,
     )

@@ -8,8 +8,8 @@ from ..protocol import STATE_FOLDER
 from ..runtime import names
 from ..runtime.patterns import Patterns
 
-_CODE_SUFFIXES = (
-    names.TEMPLATE_SUFFIXES | names.PROGRAM_SUFFIXES | {".css", ".scss", ".vue", ".svelte"}
+_SOURCE_SUFFIXES = (
+    names.TEMPLATE_SUFFIXES | names.CODE_SUFFIXES | {".css", ".scss", ".vue", ".svelte"}
 )
 
 
@@ -24,6 +24,7 @@ def is_python(path: str) -> bool:
 
 
 def is_secret(path: str) -> bool:
+    """Wider than what a server takes variables from: `.env.bak` holds the same passwords."""
     return names.base(path).startswith((".env", ".flaskenv")) or names.suffix(path) == ".env"
 
 
@@ -32,20 +33,21 @@ def is_litter(path: str) -> bool:
 
 
 def role_of(path: str, *, tracked: bool, ignore: Patterns) -> Role:
-    if names.is_test(path) or is_litter(path) or ignore.match(path):
+    if is_litter(path) or ignore.match(path):
         return Role.NONE
-    if path.startswith("../") or names.is_doc(path) or names.is_tooling(path):
+    # A server may well import `ab_test.py`, or be a library's `tests/demo/app.py`.
+    if path.startswith("../") or names.is_aside(path) or names.is_tooling(path):
         return Role.UNCERTAIN
-    if names.is_data(path):
+    if names.is_data(path) and not (tracked and names.suffix(path) in _SOURCE_SUFFIXES):
         return Role.UNCERTAIN
-    certain = tracked or is_python(path) or names.suffix(path) in _CODE_SUFFIXES
+    certain = tracked or names.suffix(path) in _SOURCE_SUFFIXES
     return Role.CERTAIN if certain else Role.UNCERTAIN
 
 
 def is_carried(path: str, *, tracked: bool, ignore: Patterns) -> bool:
     """Surroundings and not code: the old tree gets it as it is now, like a git-ignored file."""
     if names.is_data(path):
-        # `templates/upload/form.html` is in a folder named like data, and is not data.
-        return not (tracked and names.suffix(path) in _CODE_SUFFIXES)
+        # What somebody committed, like `cache/policy.json`, is not data for its folder's sake.
+        return not tracked or names.is_data(names.base(path))
     local = names.is_dotenv(path) or names.base(path) == "freshcheck.toml" or ignore.match(path)
     return local and not tracked

@@ -26,7 +26,7 @@ def refuse_if_broken(session: Session, change: Change) -> None:
         suspects = [fault.path for fault in report.faults if certain and fault.path in modules]
     else:
         mute = greeting is None or (greeting.stamp is None and greeting.status >= 500)
-        suspects = [file.path for file in change.files if mute and not restart]
+        suspects = [file.path for file in change.files if file.certain and mute and not restart]
     for path, error in _syntax_errors(root, suspects):
         raise UnreachableError(
             f"The server cannot load {path}.",

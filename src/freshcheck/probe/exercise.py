@@ -42,7 +42,7 @@ def weigh(
     canaries = (*_results(change, fired, asked.demanded), *_placed(root, asked.named, named))
     edit = _canaries(change.edit)
     taken = _taken(report) if report else set()
-    foreign = any(_is_program(file) for file in change.edit)
+    needs_running = any(f.unmarked_body or f.migration or _is_program(f) for f in change.edit)
     evidence = evidence._replace(
         require=asked.require,
         demand_missed=any(canary.demanded and not canary.fired for canary in canaries),
@@ -50,7 +50,7 @@ def weigh(
         edit_fired=any(canary.mark in fired and not canary.guards for canary in edit),
         all_fired=all(canary.mark in fired for canary in _canaries(change.files))
         and all(file.path in taken for file in change.files if file.outside and _loads(file)),
-        only_loadable=not (edit or foreign or any(file.migration for file in change.edit)),
+        only_loadable=not (edit or needs_running),
         edit_loaded=all(file.path in taken or file.removed for file in change.edit)
         and report is not None,
     )
@@ -113,4 +113,4 @@ def _loads(file: FileChange) -> bool:
 
 def _is_program(file: FileChange) -> bool:
     """Code that may have function bodies, where no canary can go."""
-    return file.opaque and names.suffix(file.path) in names.PROGRAM_SUFFIXES | {".py"}
+    return file.opaque and names.suffix(file.path) in names.CODE_SUFFIXES

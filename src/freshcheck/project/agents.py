@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import UsageError
-from .settings import rewrite
+from ..runtime import store
 
 _FILES = Path(__file__).parent / "agent_files"
 
@@ -32,7 +32,8 @@ class Plan:
     def write(self) -> tuple[Path, ...]:
         for path, text in self.texts.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            rewrite(path, text.encode())  # AGENTS.md is often a link to another tool's file
+            # AGENTS.md is often a link to another tool's file.
+            store.rewrite(str(path), text.encode())
         return tuple(self.texts)
 
 

@@ -14,7 +14,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from ..change.listing import git_state
+from ..change.git import Repository
 from ..config import Config
 from ..errors import FreshcheckError, UsageError
 from ..probe.redaction import Redactor
@@ -56,7 +56,7 @@ def of_shell(config: Config) -> Facts:
         "os": f"{platform.system()} {platform.release()} {platform.machine()}",
         "shell": os.path.basename(os.environ.get("SHELL", "")) or None,
         "folder": str(root),
-        "git": git_state(root),
+        "git": _git_state(root),
         "node": node_version(),
         "locks": locks.digests(root),
         "variables": sorted(os.environ),
@@ -185,3 +185,11 @@ def _flat(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield from ((f"{key}.{name}", "set") for name in steady)
         else:
             yield prefix + key, value
+
+
+def _git_state(root: Path) -> dict[str, object] | None:
+    repository = Repository.around(root)
+    if repository is None:
+        return None
+    dirty = not repository.is_clean()
+    return {"branch": repository.branch(), "commit": repository.head, "dirty": dirty}

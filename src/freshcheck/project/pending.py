@@ -41,7 +41,7 @@ class Pending:
 def find(config: Config) -> Pending | None:
     change = _as_last_served(read_change(config.root, ignore=config.ignore))
     reading = change.reading
-    if reading and (not change.files or (reading.latest and not reading.has_moved)):
+    if reading and (not change.files or (reading.latest and not reading.differs_from_verified)):
         return None
     history = list(_newest_first(config))
     passed = next((receipt for receipt in history if receipt.passed), None)

@@ -19,8 +19,6 @@ from ..stamp import rfc3339
 from . import environment, receipts, tree
 from .receipts import Receipt
 
-_CODE = names.PROGRAM_SUFFIXES | {".py"}
-
 
 class Recorder:
     """Make one before the first request, so that the receipt is for the tree that it was sent to.
@@ -49,9 +47,9 @@ class Recorder:
         config, root = self._config, self._config.root
         now = tree.read(config)
         written = {*(report.written if report else ()), *(now.keys() - self._tree.keys())}
-        excluded = {path for path in written if path in now and names.suffix(path) not in _CODE}
         taken = {each.path for each in (report.inputs if report else ())}
-        excluded |= {path for path in self._newcomers - taken if names.suffix(path) not in _CODE}
+        products = (written & now.keys()) | (self._newcomers - taken)
+        excluded = {path for path in products if names.suffix(path) not in names.CODE_SUFFIXES}
         own = {os.path.relpath(path, root) for path in made}
         # The settings that --save rewrote stay in the tree, so that a later edit to them shows.
         saved = {path: now[path] for path in own & {"freshcheck.toml", "pyproject.toml"} & {*now}}

@@ -38,13 +38,7 @@ def editing(file: Path) -> Iterator[Any]:
     text = tomlkit.dumps(document)
     content = bom + (text.replace("\n", "\r\n") if b"\r\n" in original else text).encode()
     if content != original:
-        rewrite(file, content)
-
-
-def rewrite(file: Path, content: bytes) -> None:
-    """Replace a file of the user's. It keeps its mode, and a link stays a link."""
-    mode = file.stat().st_mode & 0o777 if file.exists() else 0o644
-    store.write(str(file.resolve()), content, mode)
+        store.rewrite(str(file), content)
 
 
 def require_savable(config: Config, name: str, flags: Mapping[str, Any]) -> None:
@@ -86,7 +80,7 @@ def _save_probe(config: Config, name: str, flags: Mapping[str, Any]) -> tuple[Pa
     with editing(file) as settings:
         for key in ("command", "url"):
             if flags.get(key) and key not in settings:
-                settings[key] = flags[key]
+                settings[key] = concealer.flags({key: flags[key]})[key]
         checks = settings.setdefault("checks", tomlkit.aot())
         if isinstance(checks, tomlkit.items.AoT):
             check.trivia.indent = "\n" if len(checks) or file.name == "freshcheck.toml" else ""

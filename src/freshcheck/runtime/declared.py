@@ -55,5 +55,5 @@ def _fixed_part(root: str, glob: str) -> str:
 
 
 def _is_foreign(folder: str, name: str) -> bool:
-    markers = (os.path.join(folder, name, marker) for marker in ("pyvenv.cfg", ".git"))
+    markers = (os.path.join(folder, name, sign) for sign in (*names.ENVIRONMENT_SIGNS, ".git"))
     return names.is_litter(name) or name in names.TOOL_FOLDERS or any(map(os.path.exists, markers))

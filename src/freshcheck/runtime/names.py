@@ -17,6 +17,9 @@ OUTPUT_FOLDERS = _words("build dist target")
 DATA_FOLDERS = _words("cache caches log logs media tmp temp upload uploads")
 TEST_FOLDERS = _words("test tests __tests__ e2e")
 DOC_FOLDERS = _words("doc docs")
+TEMPLATE_FOLDERS = _words("templates jinja2")
+#: A folder with one of these in it is a virtual environment.
+ENVIRONMENT_SIGNS = ("pyvenv.cfg", "conda-meta")
 
 CONFIG_SUFFIXES = _words(".json .json5 .jsonc .toml .yaml .yml .ini .cfg .conf .env .properties")
 TEMPLATE_SUFFIXES = _words(".html .htm .jinja .jinja2 .j2 .mako .tmpl .tpl .sql .graphql .xml")
@@ -28,6 +31,7 @@ NATIVE_SUFFIXES = _words(".c .h .cc .cpp .cxx .hpp .pyx .pxd .rs .go .zig .f90")
 PROGRAM_SUFFIXES = NATIVE_SUFFIXES | _words(
     ".js .mjs .cjs .jsx .ts .mts .tsx .rb .php .java .kt .cs .ex .exs .swift .lua"
 )
+CODE_SUFFIXES = PROGRAM_SUFFIXES | {".py"}
 
 _DOC = re.compile(
     r"\.(md|mdx|markdown|rst|adoc|txt)$|^(readme|licen[cs]e|changelog|authors|notice|notes?|todo)$",
@@ -43,7 +47,8 @@ _TOOLING = (
     r"^(pyproject\.toml|freshcheck\.toml|setup\.(py|cfg)|tox\.ini|noxfile\.py|pytest\.ini|mypy\.ini"
     r"|\.?ruff\.toml|mkdocs\.yml|package(-lock)?\.json|[jt]sconfig.*\.json|pnpm-lock\.yaml|.*\.lock"
     r"|(docker-)?compose.*\.ya?ml|Dockerfile.*|\.(git|docker)\w+|\.editorconfig|\.mcp\.json"
-    r"|\.pre-commit-config\.yaml|\.python-version)$"
+    r"|\.pre-commit-config\.yaml|\.python-version|(GNU)?[Mm]akefile|\.?[Jj]ustfile|Procfile.*|Pipfile"
+    r"|Taskfile\.ya?ml|Jenkinsfile|MANIFEST\.in|CODEOWNERS|\.flake8|\.?pylintrc|\.coveragerc)$"
 )
 _DOTENV_EXAMPLE = r"[._-](example|sample|template|dist)$"
 
@@ -78,7 +83,12 @@ def is_litter(path: str) -> bool:
 
 def is_data(path: str) -> bool:
     """The kind of thing that an app writes: a database, a log, an upload, a cache."""
-    return bool(_DATA.search(path)) or (_under(path, DATA_FOLDERS) and not path.endswith(".py"))
+    if _DATA.search(path):
+        return True
+    # `internal/cache/lru.go` and `templates/upload/form.html` only have such a folder's name.
+    return _under(path, DATA_FOLDERS) and not (
+        suffix(path) in CODE_SUFFIXES or _under(path, TEMPLATE_FOLDERS)
+    )
 
 
 def is_tooling(path: str) -> bool:

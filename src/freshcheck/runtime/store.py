@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import stat
 
@@ -52,6 +53,20 @@ def write(path: str, content: bytes, mode: int = 0o600) -> None:
         with contextlib.suppress(OSError):
             os.unlink(draft)
         raise
+
+
+def rewrite(path: str, content: bytes) -> None:
+    """The same for a file of the user's. It keeps its mode and owner, and a link stays a link."""
+    path = os.path.realpath(path)
+    old = disk.status_of(path)
+    if old and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+    mode = stat.S_IMODE(old.st_mode) if old else 0o666
+    write(path, content, mode)
+    if old:
+        os.chmod(path, mode)  # the umask may have cut it
+        with contextlib.suppress(OSError, AttributeError):
+            os.chown(path, old.st_uid, old.st_gid)
 
 
 def blind(digest: str) -> str:

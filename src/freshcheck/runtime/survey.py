@@ -61,7 +61,7 @@ def is_skipped(folder: str) -> bool:
 
 def _is_foreign(folder: str, found: dict[str, bool]) -> bool:
     """An environment, another checkout, build output or the app's data."""
-    if not found.keys().isdisjoint(("pyvenv.cfg", "conda-meta", ".git")):
+    if not found.keys().isdisjoint((*names.ENVIRONMENT_SIGNS, ".git")):
         return True
     name = names.base(folder[:-1])
     return (name in names.OUTPUT_FOLDERS or name in names.DATA_FOLDERS) and not any(
