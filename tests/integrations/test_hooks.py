@@ -109,8 +109,9 @@ def test_an_error_never_has_the_exit_code_that_blocks(project):
 
     runs = [project.freshcheck("hook", "stop", input=text) for text in ("{}", "[")]
     runs.append(project.freshcheck("hook", "stop", "--project", ".", input="[]"))
+    runs.append(project.freshcheck("hook", "stop", "--project", "missing", input="{}"))
 
-    assert [(run.code, run.out) for run in runs] == [(1, "")] * 3
+    assert [(run.code, run.out) for run in runs] == [(1, "")] * 4
     assert "Did you mean `command`" in runs[0].err and "JSON object" in runs[1].err
 
 

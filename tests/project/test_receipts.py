@@ -179,6 +179,22 @@ def test_a_password_in_a_body_or_in_the_command_is_not_stored(project):
     assert "planted" not in project.freshcheck("receipt", "show", "--json").out
 
 
+def test_a_saved_command_takes_its_secret_from_the_environment(project):
+    command = f"API_KEY=planted {project.app().command}"
+    settings = project.root / "freshcheck.toml"
+    settings.unlink()
+    run = project.probe("/value", "-e", "$.value exists", "--command", command, "--save", "up")
+    assert "API_KEY=${SECRET} python" in settings.read_text() and "Export SECRET" in run.out
+
+
+def test_a_flag_that_turns_something_off_is_replayed(project):
+    answers = {"responses": {"200": {"description": "A value."}}}
+    description = {"openapi": "3.1.0", "info": {}, "paths": {"/value": {"get": answers}}}
+    project.app(openapi="api.json").write({"api.json": json.dumps(description)})
+    assert project.freshcheck("contract", "--no-drift", "--json").verdict == VERIFIED
+    assert project.freshcheck("receipt", "replay", "--json").verdict == VERIFIED
+
+
 def test_what_a_start_script_leaves_in_the_tree_does_not_void_the_receipt(project):
     script = """
         trap 'rm running.lock' EXIT TERM

@@ -138,3 +138,9 @@ def test_watch_picks_up_every_kind_of_edit_and_no_request_gets_old_code(project)
     assert project.freshcheck("down").code == 0
     wait_for(lambda: server.process.poll() is not None)
     assert project.processes() == []
+
+
+def test_up_runs_a_typed_command_where_it_was_typed(project):
+    project.app().commit().run("sh", "-c", "mkdir web && mv app.py logic.py web")
+    run = project.run("sh", "-c", "cd web && freshcheck up --json -- python app.py {port}")
+    assert run.json["verdict"] == "fresh"

@@ -87,13 +87,12 @@ def _list(config: Config, as_json: bool) -> int:
     from ..project.concealment import Concealer
     from ..server.commands import text
 
+    concealer = Concealer(config.root)
     checks: list[dict[str, Any]] = [
         {"name": c.name, "kind": c.kind, "needs": c.needs, "full": c.full, "unsafe": c.unsafe}
-        | Concealer(config.root).flags({"path": c.path or text(c.run or c.ready or "")})
+        | {"does": concealer.text(c.path or text(c.run or c.ready or ""))}
         for c in read_checks(config)
     ]
-    for each in checks:
-        each["does"] = each.pop("path")
     if as_json:
         terminal.print_json({"checks": checks})
         return 0

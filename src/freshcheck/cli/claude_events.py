@@ -84,6 +84,8 @@ def _config(project: Path | None, event: dict[str, Any]) -> Config:
     from ..config import load_config
     from ..runtime.root import configured_root, git_root
 
+    if project and not project.is_dir():
+        raise UsageError(f"--project: {project} is not a folder.", next="Correct the hook.")
     given = (event.get("cwd") or ".", os.environ.get("CLAUDE_PROJECT_DIR"))
     folders = [each for each in given if isinstance(each, str) and os.path.isdir(each)]
     roots = (find(folder) for folder in folders for find in (configured_root, git_root))

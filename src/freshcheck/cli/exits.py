@@ -1,4 +1,4 @@
-"""Verdicts and errors as exit codes. Nothing else knows the numbers."""
+"""Verdicts and errors as exit codes."""
 
 from __future__ import annotations
 
@@ -29,12 +29,16 @@ def report_error(error: Exception, *, as_json: bool) -> int:
         message = f"freshcheck itself failed, with {type(error).__name__}: {error}"
         advice = "Run it again with FRESHCHECK_DEBUG=1, and report the traceback."
     if as_json:
-        empty: dict[str, object] = {"before": None, "after": None}
-        empty |= {key: [] for key in ("stale", "expectations", "canaries", "diff")}
-        terminal.print_json({"verdict": None, "error": message, **empty, "next": advice or message})
+        terminal.print_json(error_json(message, advice))
     else:
         terminal.print_error(message, advice)
     return BAD_USAGE
+
+
+def error_json(message: str, advice: str) -> dict[str, object]:
+    empty: dict[str, object] = {"before": None, "after": None}
+    empty |= {key: [] for key in ("stale", "expectations", "canaries", "diff")}
+    return {"schema": 1, "verdict": None, "error": message, **empty, "next": advice or message}
 
 
 def _report_verdict(error: UnreachableError | StrangerError, as_json: bool) -> int:

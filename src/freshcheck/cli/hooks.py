@@ -17,7 +17,7 @@ def hook() -> None:
 
 
 @hook.command()
-@options.project
+@options.unchecked_project
 @options.as_json
 def stop(project: Path | None, as_json: bool) -> int:
     """Block the Stop event, once, while an edit has no passing receipt."""
@@ -25,7 +25,7 @@ def stop(project: Path | None, as_json: bool) -> int:
 
 
 @hook.command()
-@options.project
+@options.unchecked_project
 @options.as_json
 def start(project: Path | None, as_json: bool) -> int:
     """Print a few lines on the environment and the server, for the SessionStart event."""

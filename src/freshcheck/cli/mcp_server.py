@@ -21,7 +21,7 @@ from mcp.server.stdio import stdio_server
 from .. import __version__
 from ..errors import UsageError
 from . import checking, contracts, probing, serving, status
-from .exits import BAD_USAGE
+from .exits import BAD_USAGE, error_json
 from .mcp_tools import Tool
 
 _TOOLS = {
@@ -57,8 +57,7 @@ def serve(folder: Path) -> None:
         try:
             result = await _call(call.name, call.arguments or {}, folder)
         except UsageError as error:
-            result = {"schema": 1, "verdict": None, "error": str(error), "next": error.next}
-            result["exit"] = BAD_USAGE
+            result = error_json(str(error), error.next) | {"exit": BAD_USAGE}
         text = types.TextContent(type="text", text=json.dumps(result))
         # A verdict is an answer, whichever it is. Only a call that reached none is an error.
         failed = "error" in result

@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from ..errors import UsageError, did_you_mean
+from . import spelling
 
 _KINDS: dict[str, tuple[type, ...]] = {
     "string": (str,),
@@ -85,7 +86,7 @@ def _schema(parameter: click.Parameter) -> dict[str, Any]:
 
 
 def _words(parameter: click.Parameter, value: Any) -> Iterator[str]:
-    kind, flag = _kind(parameter), max(parameter.opts, key=len)
+    kind = _kind(parameter)
     for item in value if isinstance(value, list) and _is_list(parameter) else [value]:
         if type(item) not in _KINDS[kind] or "\0" in str(item):
             wanted = f"a list of {kind}s" if _is_list(parameter) else f"of type {kind}"
@@ -93,9 +94,4 @@ def _words(parameter: click.Parameter, value: Any) -> Iterator[str]:
                 f"`{parameter.name}` must be {wanted}, with no NUL, and has {item!r:.80}.",
                 next="Correct the argument. A JSON body is passed as a string.",
             )
-        if isinstance(parameter, click.Argument):
-            yield item
-        elif kind == "boolean":
-            yield from [flag] if item else parameter.secondary_opts[:1]
-        else:
-            yield f"{flag}={item}"
+        yield from spelling.words(parameter, item)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,11 +23,12 @@ def _all(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 url = click.option("--url", metavar="URL", help="Where the server listens.")
-project = click.option(
-    "--project",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="The project's folder, if it is not around the current one.",
+_project = partial(
+    click.option, "--project", help="The project's folder, if it is not around the current one."
 )
+project = _project(type=click.Path(exists=True, file_okay=False, path_type=Path))
+#: Click refuses with 2, which Claude Code takes for "keep working".
+unchecked_project = _project(type=click.Path(readable=False, path_type=Path))
 takeover = click.option(
     "--takeover", is_flag=True, help="Replace a server that sits in a terminal or a debugger."
 )

@@ -13,7 +13,7 @@ from ..config import Config
 from ..errors import StrangerError, UnreachableError
 from ..probe.redaction import Redactor
 from ..server import logs
-from . import report, terminal
+from . import report, spelling, terminal
 from .exits import CODES
 
 if TYPE_CHECKING:
@@ -95,10 +95,9 @@ def _command_line(context: click.Context, values: Mapping[str, Any]) -> Iterator
         value = values[name]
         for item in value if isinstance(value, list) else [value]:
             if isinstance(parameter, click.Argument):
-                arguments.append(str(item))
+                arguments += spelling.words(parameter, item)
             else:
-                yield max(parameter.opts, key=len)
-                yield from () if item is True else [str(item)]
+                yield from spelling.words(parameter, item)
     if context.command.name == "exec" or any(word.startswith("-") for word in arguments):
         yield "--"
     yield from arguments

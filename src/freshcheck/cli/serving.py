@@ -64,7 +64,9 @@ def up(
     from .status import print_status
 
     config = load_config(url=url, command=cmd or command)
-    return print_status(bring_up(config, takeover=takeover, timeout=timeout), as_json=as_json)
+    folder = Path.cwd() if cmd else config.root
+    status = bring_up(config, folder, takeover=takeover, timeout=timeout)
+    return print_status(status, as_json=as_json)
 
 
 @click.command()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from ..config import Config
@@ -54,10 +55,10 @@ def read_status(config: Config) -> Status:
     return _status(config, *fleet.status(config))
 
 
-def bring_up(config: Config, *, takeover: bool, timeout: float) -> Status:
-    """Leave a fresh server running in the background."""
+def bring_up(config: Config, folder: Path, *, takeover: bool, timeout: float) -> Status:
+    """Leave a fresh server running in the background. The command runs in `folder`."""
     options = ServerOptions(Restart.IF_STALE, takeover=takeover, keep=True, timeout=timeout)
-    with Session(config, options) as session:
+    with Session(config, options, folder) as session:
         if session.running and session.running.is_attended() and not takeover:
             return read_status(config)
         server = session.serve()

@@ -43,6 +43,9 @@ class Concealer:
         first = {key: _each(rules.get(key, str), value) for key, value in flags.items()}
         return {key: _each(self._anywhere, value) for key, value in first.items()}
 
+    def text(self, text: str) -> str:
+        return self._anywhere(self._fields(text))
+
     def _argument(self, text: str) -> str:
         for secret, variable in self._in_arguments.items():
             text = text.replace(secret, variable) if len(secret) > 4 else text

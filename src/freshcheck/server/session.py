@@ -36,8 +36,9 @@ WANTED = "wanted.json"
 class Session:
     """Holds the checkout's turn from entry to exit, unless `end_turn` gives it up sooner."""
 
-    def __init__(self, config: Config, options: ServerOptions) -> None:
+    def __init__(self, config: Config, options: ServerOptions, folder: Path | None = None) -> None:
         self.config, self.options = config, options
+        self._folder = folder or config.root  # where `config.command` runs
         self.running: Server | None = None  # as found
         self.server: Server | None = None  # as made ready by `serve`
         self.bystander: Server | None = None  # a running server that was left alone
@@ -84,7 +85,7 @@ class Session:
     def _find_recipe(self) -> Recipe | None:
         root = self.config.root
         if self.config.command:
-            return Recipe(self.config.command, root, root, commands.environment(root))
+            return Recipe(self.config.command, root, self._folder, commands.environment(root))
         if self.running:
             return self.running.recipe(root)
         if self.config.restart_command or not self.may_restart:
