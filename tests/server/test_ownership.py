@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from freshcheck.server.commands import backend_port
+from freshcheck.server.recognition import serves_the_app
 from tests.scratch import FRESH, STALE, UNREACHABLE, VERIFIED, Server, free_port, is_alive, wait_for
 
 ASK = ("/value", "--expect", "$.value exists")
@@ -273,3 +274,50 @@ def test_a_server_started_from_another_folder_is_found_by_its_stamp(project):
 )
 def test_a_port_that_the_server_connects_to_is_not_taken_for_its_own(command, port):
     assert backend_port(command, 8000) == port
+
+
+@pytest.mark.parametrize(
+    ("argv", "command", "ours"),
+    [
+        ("python /v/bin/uvicorn app:app --reload", "uvicorn src.app:app --port {port}", True),
+        ("python /v/flask/__main__.py run", None, True),
+        ("python3 manage.py runserver", "make dev", True),
+        ("python3 /shop/app.py 8000", "uv run python app.py {port}", True),
+        ("node server.js", "node server.js {port}", True),
+        ("python /my-fastapi-shop/bin/mkdocs serve", "uvicorn app:app", False),
+        ("python mkdocs serve", "make serve PORT={port}", False),
+        ("python -m http.server", "make serve PORT={port}", False),
+        ("node /home/dev/shop/vite", "make dev", False),
+        ("python uvicorn payments:app", "uvicorn app:app --port {port}", False),
+        ("python flask --app mock run", "flask --app shop run", False),
+        ("python other.py", "python", False),
+    ],
+)
+def test_which_command_line_is_the_apps(argv, command, ours):
+    assert serves_the_app(argv.split(), command) is ours
+
+
+def test_a_title_is_read_as_a_command_line():
+    assert serves_the_app(["gunicorn: master [app:app]", "", ""], "gunicorn app:app")
+    assert not serves_the_app(["gunicorn: master [mock:app]"], "gunicorn app:app")
+
+
+def test_another_app_in_the_projects_folder_is_left_alone(project):
+    project.app("gunicorn").run("cp", "app.py", "mock.py")
+    mock = project.start("gunicorn mock:app --bind 127.0.0.1:{port}")
+    assert project.probe(*ASK).verdict == VERIFIED
+    project.freshcheck("down")
+    assert mock.process.poll() is None
+
+
+@pytest.mark.parametrize("now", ["VALUE=new\nB=1", "B=1", "VALUE=old\nB=1\nC=1"])
+def test_a_restart_never_hands_on_what_a_launcher_took_from_an_older_env_file(project, now):
+    project.app(logic="import os\nvalue = lambda _: {'value': os.getenv('VALUE')}", added=True)
+    project.configure().write({".env": "VALUE=old\nB=1"})
+    server = project.start(f"dotenv run -- {project.command}")
+    project.write({".env": now})
+    run = project.probe(*ASK)
+    assert run.code == 2 and "older .env" in run.json["error"]
+    assert server.get().state == "stale"
+    command = ("--command", f"dotenv run -- {project.command}")
+    assert project.probe(*ASK, *command).verdict == VERIFIED

@@ -13,7 +13,8 @@ from . import commands, finding, hello, logs, outside, ports, processes
 from .launches import Launch
 from .ownership import Server
 
-_TRACEBACK = re.compile(r"^\s*(\w+\.)*\w*(Error|Exception)\b.*|Application startup failed", re.M)
+_ERROR = r"(?m)^\s*(\w+\.)*\w*(Error|Exception)\b|Application startup failed"
+_STACK = r'(?m)^\W*(File ".*", line \d|at .*:\d)|Application startup failed'
 # A reloader outlives its app's crash. Once the log ends in an error and stays so, stop waiting.
 _SILENCE_AFTER_ERROR = 6.0
 
@@ -97,7 +98,7 @@ class _Boot:
         if log != self._log:
             self._log, self._log_since = log, now
         silent = now - self._log_since > _SILENCE_AFTER_ERROR
-        if silent and _TRACEBACK.search(log) and self._has_reloader():
+        if silent and self._ends_in_a_crash(log) and self._has_reloader():
             raise self._failure("logged an error during boot and never began to serve")
         if now > self._deadline:
             self._dump_stacks()
@@ -105,6 +106,10 @@ class _Boot:
                 f"was not ready after {self._timeout:g} s: {self._waiting_for}",
                 "Check the command, its port and `ready`, or allow more time with --timeout.",
             )
+
+    def _ends_in_a_crash(self, end: str) -> bool:
+        """An error with no stack above it is one that the app logged and got over."""
+        return bool(re.search(_ERROR, end) and re.search(_STACK, logs.tail(self._launch.log)))
 
     def _has_reloader(self) -> bool:
         """A lone process that logged an error and lives on is still booting."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from pathlib import Path
 
 import psutil
@@ -12,17 +11,11 @@ from ..config import Config
 from ..errors import StrangerError, UnreachableError
 from ..protocol import ENV_TASK
 from ..runtime.root import project_id
-from . import commands, launches, ports, processes
+from . import commands, launches, ports, processes, recognition
 from .hello import hello
 from .launches import Launch, Role
 from .ownership import Server, belongs, head_of, is_ours, may_be_signalled
 from .processes import ask
-
-_DEV_SERVER = re.compile(
-    r"\b(uvicorn|gunicorn|hypercorn|daphne|granian|waitress|runserver\w*|flask\b.* run|fastapi)\b"
-)
-# These listen from inside a project too, and a stray HTTP request can upset them.
-_NOT_A_SERVER = re.compile(r"(debugpy.adapter|ipykernel\w*|jupyter[\w-]*|pylsp|pytest)$")
 
 
 def find(config: Config) -> Server | None:
@@ -149,8 +142,7 @@ def hand_started(config: Config) -> list[Server]:
             by_port.setdefault(port, (host, []))[1].append(process)
     found = []
     for port, (host, holders) in sorted(by_port.items()):
-        line = processes.command_of(head_of(holders[0]))
-        likely = bool(_DEV_SERVER.search(line)) or _resembles(line, config.command)
+        likely = recognition.serves_the_app(ask(head_of(holders[0]).cmdline) or [], config.command)
         # The port of a debugger that runs inside the server must not be sent HTTP.
         if (not likely and "python" not in (ask(holders[0].exe) or "").lower()) or port == 5678:
             continue
@@ -165,21 +157,14 @@ def hand_started(config: Config) -> list[Server]:
 
 
 def _is_tool(process: psutil.Process) -> bool:
-    return any(_NOT_A_SERVER.search(word) for word in (ask(process.cmdline) or [])[:3])
-
-
-def _resembles(line: str, command: commands.Command | None) -> bool:
-    """Whether a command line has the configured command's main word, such as its script."""
-    words = [os.path.basename(word) for word in commands.text(command or "").split()]
-    main = [word for word in words if re.fullmatch(r"[A-Za-z][\w.:-]*", word)]
-    return bool(main) and all(word in line for word in main[1:] or main)
+    return recognition.is_tool(ask(process.cmdline) or [])
 
 
 def _points_into(process: psutil.Process, folder: str, root: Path) -> bool:
     """Whether it was started elsewhere, as `python shop/manage.py` or `--app-dir shop` is."""
     argv = ask(process.cmdline) or []
     runs_a_script = any(word.endswith(".py") for word in argv[1:2])
-    if not folder or not (runs_a_script or _DEV_SERVER.search(" ".join(argv))):
+    if not folder or not (runs_a_script or recognition.is_dev_server(argv)):
         return False
     paths = (os.path.join(folder, word.rpartition("=")[2]) for word in argv[1:] if word)
     named = map(os.path.realpath, filter(os.path.exists, paths))

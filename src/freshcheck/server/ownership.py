@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import psutil
 
+from ..runtime import birth, disk, envfiles
 from ..runtime.root import find_root
 from . import launches, ports, processes
 from .hello import Hello
@@ -89,6 +90,24 @@ class Server(NamedTuple):
             return None
         env = {name: value for name, value in env.items() if name not in _RELOADER_CHILD}
         return Recipe(self.launch.command if self.launch else tuple(argv), root, Path(folder), env)
+
+    def outdated_env_file(self, recipe: Recipe) -> str | None:
+        """A .env file whose old values a launcher put into `recipe`, which is this server's own."""
+        births = (birth.of(process.pid) for process in self.tree())
+        started = min((born.at for born in births if born), default=0)
+        report = self.greeting.report if self.greeting else None
+        at_fault = {recipe.root / fault.path for fault in (report.faults if report else ())}
+        for path in {*envfiles.files_in(str(recipe.root)), *envfiles.files_in(str(recipe.folder))}:
+            if (disk.changed_at(path) or 0) <= started:
+                continue
+            values = envfiles.values_in(path)
+            inherited = values.keys() & recipe.env.keys()
+            was_exported = bool(inherited) and 2 * len(inherited) >= len(values)
+            if any(recipe.env[key] != values[key] for key in inherited) or (
+                was_exported and (inherited != values.keys() or Path(path) in at_fault)
+            ):
+                return os.path.relpath(path, recipe.root)
+        return None
 
 
 def is_ours(process: psutil.Process, root: Path) -> bool:

@@ -148,16 +148,17 @@ class Session:
         raise finding.silence_error(self.config, running)
 
     def _restart(self, meanwhile: Callable[[], object]) -> Server:
-        self.restarted = True
         running = self.running
         if self.config.restart_command or (running and running.supervisor()):
             from . import delegation
 
+            self.restarted = True
             self._build(self.config.root)
             return delegation.restart(self.config, running, self.options.timeout, meanwhile)
         recipe = self._require_recipe()
         self._build(self.config.root)
         commands.require_program(recipe.command, recipe.folder, recipe.env)
+        self.restarted = True
         borrowed = running and running.launch and running.launch.role is Role.TEMPORARY
         stays = self.options.keep or (running and not borrowed) or self._wanted.exists()
         if running:
@@ -220,6 +221,13 @@ class Session:
             raise UsageError(
                 "There is no command to start the server with.",
                 next='Give --command "uvicorn app:app --port {port}" to this or `freshcheck init`.',
+            )
+        as_found = None if self.config.command or self.restarted else self.running
+        if as_found and (file := as_found.outdated_env_file(self.recipe)):
+            raise UsageError(
+                f"The running server was handed its variables from an older {file}, and its own "
+                "command line would start it with them again.",
+                next="Restart it yourself, or set `command` to the whole line, launcher included.",
             )
         url = self.config.url
         if url and not processes.is_local(ports.split(url)[0]):
