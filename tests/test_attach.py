@@ -159,3 +159,16 @@ def test_uvicorn_does_not_sleep_through_a_stop(project):
 def test_the_collector_is_left_on(project):
     logic = "import gc\n\nON = gc.isenabled()\n\ndef value(query):\n    return {'value': ON}"
     assert project.app(logic=logic).start(attached=True).get().value is True
+
+
+def test_a_python_path_that_the_launcher_takes_from_an_env_file(project):
+    project.app().run("sh", "-c", "mkdir src && mv logic.py src")
+    project.write({".env": "PYTHONPATH=${PWD}/src"})
+    server = project.up("--command", f"uv run --no-project --env-file .env {project.command}")
+    assert server.get().state == "fresh"
+
+
+def test_a_servers_hook_still_reaches_the_app(project):
+    hook = "def post_worker_init(worker):\n    worker.wsgi.app_context()\n"
+    project.app("flask").write({"gunicorn.conf.py": hook})
+    assert project.up("--command", "gunicorn app:app -b 127.0.0.1:{port}").get().value == "old"

@@ -59,7 +59,21 @@ def _asgi(app: Any) -> Any:
 def _wsgi(app: Any) -> Any:
     from .wsgi import FreshcheckMiddleware
 
+    if str(getattr(app, "__module__", "")).startswith("prometheus_client."):
+        return _not_the_app(app)
     return app if app is None else FreshcheckMiddleware(app)
+
+
+def _not_the_app(metrics: Any) -> Any:
+    """Its port opens first. A command that is looking for the app's is told to go on waiting."""
+
+    def answer(environ: dict[str, Any], start_response: Any) -> Any:
+        if "HTTP_FRESHCHECK_PROBE" not in environ:
+            return metrics(environ, start_response)
+        start_response("503 Service Unavailable", [("Content-Type", "text/plain")])
+        return []
+
+    return answer
 
 
 def _after(owner: type, method: str, attribute: str, wrap: Wrap) -> None:
@@ -176,6 +190,19 @@ def _wsgiref(module: Any) -> None:
     _after(module.WSGIServer, "set_app", "application", _wsgi)
 
 
+def _opentelemetry(module: Any) -> None:
+    """Its launcher puts a `sitecustomize` ahead of ours, and that one runs no other."""
+    original = module.execl
+
+    def execl(*args: Any) -> None:
+        entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+        entries.sort(key=lambda entry: not entry.startswith(os.path.dirname(__file__) + os.sep))
+        os.environ["PYTHONPATH"] = os.pathsep.join(entries)
+        original(*args)
+
+    module.execl = execl
+
+
 _PATCHES: dict[str, Callable[[Any], None]] = {
     "uvicorn.config": _uvicorn,
     "uvicorn.server": _uvicorn_server,
@@ -192,6 +219,7 @@ _PATCHES: dict[str, Callable[[Any], None]] = {
     "waitress.server": lambda m: _after(m.BaseWSGIServer, "__init__", "application", _wsgi),
     "werkzeug.serving": lambda m: _after(m.BaseWSGIServer, "__init__", "app", _wsgi),
     "flask.cli": lambda m: _note_crashes(m.ScriptInfo, "load_app"),
+    "opentelemetry.instrumentation.auto_instrumentation": _opentelemetry,
     "wsgiref.simple_server": _wsgiref,  # Django's runserver is built on it
     "django.core.management.commands.runserver": lambda m: _note_crashes(m.Command, "inner_run"),
 }

@@ -393,3 +393,24 @@ def test_loading_does_not_exercise_a_body_that_can_hold_no_canary(project):
     logic.write_text(logic.read_text() + compiled)
     project.commit().edit("logic.py", "return 1", "return 1 / 0")
     assert project.probe("/value", "-X", "POST", "-e", "$.value exists").verdict == UNPROVEN
+
+
+@pytest.mark.parametrize("where", [".env", "the environment"])
+def test_the_base_does_not_write_to_a_database_named_by_its_full_path(project, where):
+    logic = """
+        import os, dotenv
+
+        dotenv.load_dotenv(".env")
+        VALUE = "old"
+        with open(os.environ["DATABASE"].removeprefix("sqlite:///"), "a") as database:
+            database.write(VALUE)
+        value = lambda _: {"value": VALUE}
+    """
+    project.app(logic=logic).commit().edit("logic.py")
+    url = f"sqlite:///{project.root}/dev.db"
+    if where == ".env":
+        project.write({".env": f'DATABASE="{url}"'})
+    else:
+        project.env["DATABASE"] = url
+    assert project.probe("/value", "--changed", "$.value").verdict == VERIFIED
+    assert (project.root / "dev.db").read_text() == "newer"

@@ -192,3 +192,32 @@ def test_a_new_module_in_an_app_that_scans_only_for_data(project, serve):
     first = server.get()
     project.write({"another.py": ""})
     assert_unmoved(server, first)
+
+
+def test_a_file_that_the_boot_has_a_program_generate(project):
+    logic = """
+        import os, subprocess
+
+        if not os.path.exists("index.json"):
+            subprocess.run("echo old > index.json", shell=True)
+        INDEX = open("index.json").read().strip()
+        value = lambda _: {"value": INDEX}
+    """
+    server = project.app(logic=logic).up()
+    project.edit("index.json")
+    assert server.get().state == "stale"
+
+
+def test_one_worker_overwrites_what_another_has_read(project):
+    logic = """
+        from pathlib import Path
+
+        value = lambda _: {"value": Path("report.json").read_text()}
+        write = lambda _: {"value": Path("report.json").write_text("newer")}
+        other = lambda _: {}
+    """
+    project.app(logic=logic, added=True).write({"report.json": "old"})
+    reader, writer = project.start(), project.start()
+    assert reader.get().value == "old"
+    writer.get("/write")
+    assert reader.get("/other").state == "fresh"

@@ -628,3 +628,19 @@ def test_a_write_through_another_hard_link(project, serve):
         assert_fresh(server)
         twin.write_text("VALUE = 'new'")
         assert_old(server, "shared.py", state="stale")
+
+
+def test_an_env_file_in_the_folder_where_a_launcher_ran(project):
+    project.app(logic="import os\nvalue = lambda _: {'value': os.environ['VALUE']}")
+    project.write({"backend/.env": "VALUE=old"})
+    server = project.up("--command", "cd backend && dotenv run -- python ../app.py {port}")
+    project.edit("backend/.env")
+    assert_old(server, "backend/.env", state="stale")
+
+
+def test_an_env_file_that_a_library_looked_for_at_the_top_of_the_repository(project):
+    logic = "import dotenv\ndotenv.load_dotenv('../.env')\nvalue = lambda _: {'value': 'old'}"
+    api = project.commit().beside(f"{project.root.name}/api")
+    server = api.app(logic=logic).up()
+    project.write({".env": "VALUE=new"})
+    assert_old(server, "../.env", state="stale")

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import FreshcheckError
-from ..runtime import names
+from ..runtime import envfiles, names, store
 from . import roles
 from .git import Repository
 from .reading import Change, Reading
@@ -163,6 +163,8 @@ class _Copier:
             return
         if not source.is_symlink():
             shutil.copy2(source, target)
+            if names.holds_variables(name):
+                self._point_at_the_copy(target)
             return
         link = os.readlink(source)
         leads_to = os.path.normpath(source.parent / link)
@@ -176,6 +178,12 @@ class _Copier:
             for ending in ("", "-wal"):
                 if os.path.exists(real := f"{source.resolve()}{ending}"):
                     shutil.copy2(real, f"{target}{ending}")
+
+    def _point_at_the_copy(self, env_file: Path) -> None:
+        text = os.fsdecode(env_file.read_bytes())
+        moved = envfiles.with_data_in(text, str(self._tree.repository.top), str(self._own))
+        if moved != text:
+            store.write(str(env_file), os.fsencode(moved))
 
     def _link(self, name: str, source: Path) -> None:
         if target := self._claim(name):

@@ -33,6 +33,7 @@ def _within(packages: tuple[str, ...]) -> tuple[str, ...]:
 
 
 _ONLOOKER, _FINDER = _within(_ONLOOKERS), _within(_FINDERS)
+_METADATA = _within(("importlib.metadata", "importlib_metadata"))
 _FILE_SERVER, _TEMPLATE_ENGINE = _within(_FILE_SERVERS), _within(_TEMPLATE_ENGINES)
 
 
@@ -44,6 +45,8 @@ class Caller(NamedTuple):
     finder: bool
     file_server: bool
     own: bool  # the nearest function is the project's
+    package: str  # of the nearest function
+    nameless: bool  # none of the project's code tells this site from another
 
 
 def identify(frame: FrameType | None, places: Places) -> Caller | None:
@@ -62,20 +65,35 @@ def identify(frame: FrameType | None, places: Places) -> Caller | None:
             break
         through.update((module.partition(".")[0], frame.f_code.co_name))
         frame = frame.f_back
-    chain, importing = _chain(frame, places)
+    chain, importing, in_project = _chain(frame, places)
+    package, is_engine = module.partition(".")[0], module.startswith(_TEMPLATE_ENGINE)
     return Caller(
-        site=(module.partition(".")[0],) if module.startswith(_TEMPLATE_ENGINE) else chain,
+        site=(package,) if is_engine else chain,
         code=frame.f_code if frame else None,
         through=frozenset(through),
         importing=importing,
         finder=finder,
         file_server=module.startswith(_FILE_SERVER),
         own=frame is not None and _zone(frame, places) is not Zone.DEPENDENCY,
+        package=package,
+        nameless=is_engine or not in_project,
     )
 
 
-def _chain(frame: FrameType | None, places: Places) -> tuple[tuple[Hashable, ...], bool]:
-    """The nearest call and the run of project calls above it.
+def asks_for_metadata(frame: FrameType | None, places: Places) -> bool:
+    """Whether the project's own code is in a call such as `importlib.metadata.version`."""
+    called = ""
+    while frame is not None:
+        if f"{frame.f_globals.get('__name__')}.".startswith(_METADATA):
+            called = frame.f_code.co_name
+        elif (zone := _zone(frame, places)) is not Zone.SYSTEM:
+            return called in ("version", "metadata") and zone is not Zone.DEPENDENCY
+        frame = frame.f_back
+    return False
+
+
+def _chain(frame: FrameType | None, places: Places) -> tuple[tuple[Hashable, ...], bool, bool]:
+    """The nearest call and the project's above it; whether one imports; whether there are any.
 
     One function that reads a file may serve both a memoised caller and a live one, and a read
     for the second must not vouch for the first.
@@ -96,7 +114,7 @@ def _chain(frame: FrameType | None, places: Places) -> tuple[tuple[Hashable, ...
             if own or not chain:
                 chain.append((code.co_filename, frame.f_lineno))
         frame = frame.f_back
-    return tuple(chain), importing
+    return tuple(chain), importing, in_project
 
 
 def _zone(frame: FrameType, places: Places) -> Zone:

@@ -19,14 +19,20 @@ class Copies:
         self._sources = set(found.sources())
         #: For each importable top-level name, the folders of the project that offer it.
         self._homes: dict[str, set[str]] = defaultdict(set)
-        for path in self._sources:
-            parts = path.split("/")
-            for home in ("", "src/"):
-                if path.startswith(home) and f"{home}__init__.py" not in self._sources:
-                    self._homes[parts[len(home) > 0].removesuffix(".py")].add(home)
-            home = "".join(part + "/" for part in parts[:-2])
-            if parts[-1] == "__init__.py" and parts[1:] and home + parts[-1] not in self._sources:
-                self._homes[parts[-2]].add(home)
+        bases = {folder for folder, held in found.folders.items() if _is_a_base(folder, held)}
+        installed = tuple(
+            folder
+            for folder, held in found.folders.items()
+            if folder and any(name.endswith(".dist-info") for name in held)
+        )
+        # What `pip install --target` filled holds the dependencies, not the project.
+        for path in (path for path in self._sources if not path.startswith(installed)):
+            parts, home = path.split("/"), ""
+            for depth, part in enumerate(parts, 1):
+                is_package = parts[depth:] == ["__init__.py"]
+                if (home in bases or is_package) and f"{home}__init__.py" not in self._sources:
+                    self._homes[part.removesuffix(".py")].add(home)
+                home += part + "/"
 
     @property
     def names(self) -> Container[str]:
@@ -60,3 +66,8 @@ class Copies:
                 reason = f"the process imported {theirs} in place of {ours}"
                 self._ledger.condemn(ours, State.STALE, Cause.COPY, reason)
                 return
+
+
+def _is_a_base(folder: str, held: Container[str]) -> bool:
+    """Whether imports start here, so that even a package with no `__init__.py` is found."""
+    return not folder or f"/{folder}".endswith("/src/") or "pyproject.toml" in held

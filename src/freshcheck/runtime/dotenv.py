@@ -1,6 +1,7 @@
 """The .env files, which count even when only a launcher or a parent process read them.
 
-They are the root's, those named on a command line, and those that the process took itself.
+They are the root's, the working folder's, those named on a command line, and those that the process
+took itself.
 
 A reloader's parent exports the values once, and every child that it starts inherits them. The
 child is new, it may even read the new file, and still `os.environ` has the old value.
@@ -35,7 +36,9 @@ def enter(ledger: Ledger) -> None:
     root = ledger.places.root
     scan = Scan(disk.names_in(root), _is_in_root, Grip.KEPT, time.time())
     ledger.scan(root, "dotenv", scan)
-    for path in filter(ledger.places.counts, {*files_in(root), *_on_command_lines(root)}):
+    here = birth.own().folder or os.path.abspath(os.curdir)
+    beside = files_in(here) if here.startswith(root + os.sep) else ()
+    for path in filter(ledger.places.counts, {*files_in(root), *beside, *_on_command_lines(root)}):
         ledger.take(path, Kind.FILE, "dotenv", Grip.KEPT)
 
 
@@ -83,7 +86,7 @@ def check_inherited(ledger: Ledger) -> None:
         if not keys and not read_here and any(key in os.environ for key in values):
             state, keys = State.UNKNOWN, [key for key in values if key not in os.environ]
         if keys:
-            reason = f"changed after a parent process read it; {', '.join(keys[:5])} did not follow"
+            reason = f"changed after a parent process started; {', '.join(keys[:5])} did not follow"
             ledger.condemn(path, state, Cause.INHERITED, reason)
 
 

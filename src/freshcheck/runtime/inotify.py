@@ -8,6 +8,7 @@ one. Any path that events cannot vouch for is refused, and the caller checks it 
 from __future__ import annotations
 
 import errno
+import io
 import os
 import stat
 import struct
@@ -48,6 +49,8 @@ class Queue:
         self._descriptor: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         if self._descriptor < 0:
             raise OSError(self._errno(), "inotify_init1")
+        # Not `os.read`, which eventlet replaces with one that waits.
+        self._events = io.FileIO(self._descriptor, closefd=False)
         self._mounts = _mounts()
         self._folders: dict[int, set[str]] = {}
         self._watched: dict[tuple[str, int], bool] = {}
@@ -76,11 +79,7 @@ class Queue:
         """The paths and listings that had events. None means that anything may have changed."""
         changed: set[str] = set()
         everything = False
-        while True:
-            try:
-                events = os.read(self._descriptor, 4096)
-            except BlockingIOError:
-                break
+        while events := self._events.read(4096):
             offset = 0
             while offset < len(events):
                 watch, mask, _, length = _EVENT.unpack_from(events, offset)

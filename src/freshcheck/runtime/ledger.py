@@ -69,9 +69,11 @@ class Ledger:
             if grip in (Grip.MAYBE, Grip.PASSING) and not self._has_room(digest, grip):
                 return
             entry = self.contents.setdefault(path, Content(path, kind))
-        elif kind is not Kind.FILE:
-            entry.kind = kind
         self._accept_own_write(entry)
+        if kind is not Kind.FILE:
+            entry.kind = kind
+        if self.booting and digest != disk.ABSENT:
+            self._accept_generated(entry)
         old = entry.holders.get(site)
         if old and (old.digest, old.code) == (digest, code):
             return
@@ -81,6 +83,12 @@ class Ledger:
         if GUESS in entry.holders and not self.booting and not self.guess_stands(path):
             entry.holders.pop(GUESS, None)
         self.news.append(path)
+
+    def linger(self, path: str, site: Hashable) -> None:
+        """What the code at `site` took may stay in use, though it is about to take it anew."""
+        entry = self.contents.get(path)
+        if entry and (old := entry.holders.get(site)):
+            self.take(path, entry.kind, ("lingering", old.digest), Grip.MAYBE, old.digest)
 
     def _has_room(self, digest: str, grip: Grip) -> bool:
         """Clients choose the names that a server looks for, so memory needs a bound."""
@@ -176,6 +184,12 @@ class Ledger:
     def _accept_own_write(self, entry: Content) -> None:
         if entry.kind is Kind.FILE and self.writes.settle(entry.path):
             self._rebase(entry)
+
+    def _accept_generated(self, entry: Content) -> None:
+        """The app missed the file, ran a program, and now takes it: that program made it."""
+        for site, holder in list(entry.holders.items()):
+            if holder.digest == disk.ABSENT and holder.at <= self.writes.delegated_at:
+                entry.holders.pop(site, None)
 
     def _rebase(self, entry: Content) -> None:
         now = self.disk.digest(entry.path)

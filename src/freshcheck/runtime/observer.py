@@ -16,14 +16,16 @@ from types import BuiltinFunctionType, FrameType
 from typing import Any
 
 from ..protocol import Kind
-from . import callers, disk, entries, guard, names
+from . import callers, disk, entries, guard, jinja, names, root
 from .callers import Caller
 from .entries import Grip, Scan
 from .ledger import IMPORTER, Ledger
+from .lookups import Following, Lookup, Opening, beneath
 from .places import Zone
 from .scans import Scans
 
-_ASKING = frozenset({"exists", "isfile", "is_file"})
+_MEASURING = frozenset({"genericpath", "getsize", "getmtime", "pathlib", "stat"})
+_STATIC_LIMIT = 20_000
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 
 
@@ -32,7 +34,9 @@ class Observer:
         self._ledger = ledger
         self._places = ledger.places
         self._scans = Scans(ledger)
-        self._wrapped: list[tuple[object, str, _Lookup]] = []
+        #: What Starlette has looked up to send. It opens them in a thread that shows no caller.
+        self._static: set[str] = set()
+        self._wrapped: list[tuple[object, str, Lookup]] = []
         self._handlers: dict[str, Callable[..., None]] = {
             "open": self._open,
             "os.listdir": self._list,
@@ -40,15 +44,17 @@ class Observer:
             "glob.glob/2": lambda _, glob, recursive, root, *rest: self._glob(root or ".", glob),
             "pathlib.Path.glob": lambda _, folder, glob: self._glob(folder, glob),
             "pathlib.Path.rglob": lambda _, folder, glob: self._glob(folder, "**", glob),
-            "os.rename": lambda _, old, new, *at: self._write(*map(_beneath, (old, new), at)),
+            "os.rename": lambda _, old, new, *at: self._write(*map(beneath, (old, new), at)),
             "os.link": lambda _, old, new, *rest: self._write(new),
             "os.symlink": lambda _, old, new, *rest: self._write(new),
-            "os.mkdir": lambda _, path, mode, at: self._write(_beneath(path, at)),
-            "os.remove": lambda _, path, at: self._write(_beneath(path, at)),
-            "os.rmdir": lambda _, path, at: self._write(_beneath(path, at)),
+            "os.mkdir": lambda _, path, mode, at: self._write(beneath(path, at)),
+            "os.remove": lambda _, path, at: self._write(beneath(path, at)),
+            "os.rmdir": lambda _, path, at: self._write(beneath(path, at)),
             "shutil.rmtree": lambda _, path, *rest: self._adopt(path),
             "sqlite3.connect": lambda _, path: self._adopt(path),
             "ctypes.dlopen": lambda _, path: self._load(path, Kind.LIBRARY),
+            "subprocess.Popen": lambda *_: ledger.writes.delegate(),
+            "os.system": lambda *_: ledger.writes.delegate(),
             "import": self._import,
             "cpython.run_file": lambda _, path: self._load(path, Kind.MODULE),
         }
@@ -71,16 +77,18 @@ class Observer:
         accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)
         for owner, name in ((os, "stat"), (os, "lstat"), (os, "access"), (accessor, "stat")):
             if owner is not None:
-                self._wrap(owner, name, _Lookup(getattr(owner, name), self._looked_for, ledger))
-        self._wrap(os, "open", _Opening(os.open, self._open_beneath, ledger))
-        self._wrap(os, "readlink", _Following(os.readlink, self._followed, ledger))
+                lookup = Lookup(getattr(owner, name), self._looked_for, ledger)
+                lookup.on_measure = self._measured if name == "stat" else None
+                self._wrap(owner, name, lookup)
+        self._wrap(os, "open", Opening(os.open, self._open_beneath, ledger))
+        self._wrap(os, "readlink", Following(os.readlink, self._followed, ledger))
         # On Windows, from Python 3.12, these ask the system directly and never call `os.stat`.
         for name in ("exists", "lexists", "isfile", "isdir"):
             native, plain = getattr(os.path, name), getattr(genericpath, name, None)
             if plain and isinstance(native, BuiltinFunctionType):
                 setattr(os.path, name, plain)
 
-    def _wrap(self, owner: object, name: str, lookup: _Lookup) -> None:
+    def _wrap(self, owner: object, name: str, lookup: Lookup) -> None:
         setattr(owner, name, lookup)
         self._wrapped.append((owner, name, lookup))
 
@@ -100,6 +108,13 @@ class Observer:
             return None
         return path if "\0" not in path and self._places.counts(path) else None
 
+    def _identify(self, frame: FrameType | None) -> Caller | None:
+        caller = callers.identify(frame, self._places)
+        if caller and caller.nameless and self._grip(caller) is Grip.KEPT:
+            # Or any later read through the same engine or thread pool would vouch for this one.
+            return caller._replace(site=(caller.site, Grip.KEPT))
+        return caller
+
     def _grip(self, caller: Caller) -> Grip:
         if self._ledger.booting or caller.importing:
             return Grip.KEPT
@@ -114,12 +129,21 @@ class Observer:
             self._ledger.writes.announce(path)
 
     def _open_beneath(self, frame: FrameType | None, name: object, at: object, flags: int) -> None:
-        self._open(frame, _beneath(name, at), None, flags)
+        self._open(frame, beneath(name, at), None, flags)
 
     def _read(self, frame: FrameType | None, path: str) -> None:
-        caller = callers.identify(frame, self._places)
-        if caller is None or (caller.finder and path.endswith((".py", ".pyc"))):
+        caller = self._identify(frame)
+        if caller is None:
+            if path.endswith("METADATA") and callers.asks_for_metadata(frame, self._places):
+                grip = Grip.KEPT if self._ledger.booting else Grip.MAYBE
+                self._ledger.take(path, Kind.FILE, ("metadata", grip), grip)
             return
+        if caller.finder and path.endswith((".py", ".pyc")):
+            return
+        if caller.nameless and path in self._static:
+            caller = caller._replace(file_server=True)
+        if caller.package == "jinja2" and jinja.is_held_by_an_importer(frame):
+            self._ledger.linger(path, caller.site)
         digest = self._ledger.disk.digest(path)
         if digest == disk.ABSENT:
             self._miss(path, caller)
@@ -130,30 +154,51 @@ class Observer:
         path = self._path(target)
         if path is None or self._places.zone(path) is Zone.DEPENDENCY:
             return
-        caller = callers.identify(frame, self._places)
+        caller = self._identify(frame)
         if caller is None or caller.finder:
             return
         if not found:
             self._miss(path, caller)
             return
+        if caller.package == "starlette" and len(self._static) < _STATIC_LIMIT:
+            self._static.add(path)
         entry = self._ledger.contents.get(path)
-        asked_before = entry is not None and caller.site in entry.holders
-        if asked_before or (caller.own and not names.is_data(self._places.relative(path))):
+        last = entry.holders.get(caller.site) if entry else None
+        if last and last.digest not in (disk.ABSENT, entries.PRESENT):
+            return  # a template engine asks and reads at one site, and only a read renews it
+        if last or (caller.own and not names.is_data(self._places.relative(path))):
             self._ledger.take(path, Kind.FILE, caller.site, self._grip(caller), entries.PRESENT)
+
+    def _measured(self, frame: FrameType | None, target: object) -> None:
+        """A size or a time that was taken at boot stands for the content, as in a cache key."""
+        path = self._path(target)
+        if path is None or self._places.zone(path) is not Zone.PROJECT:
+            return
+        caller = self._identify(frame)
+        # Mako, given a module folder, opens only what it compiled on an earlier boot.
+        if caller and (caller.own or caller.package == "mako") and caller.through <= _MEASURING:
+            digest = self._ledger.disk.digest(path)
+            if digest != disk.SPECIAL and not names.is_data(self._places.relative(path)):
+                self._ledger.take(path, Kind.FILE, caller.site, Grip.KEPT, digest)
 
     def _followed(self, frame: FrameType | None, target: object) -> None:
         link = self._path(target)
         ours = link is not None and self._places.zone(link) is Zone.PROJECT
-        if link and ours and callers.identify(frame, self._places):
+        if link and ours and self._identify(frame):
             self._ledger.follow(link, Grip.KEPT)
 
     def _miss(self, path: str, caller: Caller) -> None:
-        ours = self._places.zone(path) is Zone.PROJECT or caller.own
+        ours = self._places.zone(path) is Zone.PROJECT or caller.own or self._is_env_above(path)
         if not ours or caller.file_server or names.is_data(os.path.basename(path)):
             return
         # `realpath` tries a path in order to spell it, not to use it.
         if "realpath" not in caller.through and self._ledger.disk.digest(path) == disk.ABSENT:
             self._ledger.take(path, Kind.FILE, caller.site, self._grip(caller), disk.ABSENT)
+
+    def _is_env_above(self, path: str) -> bool:
+        """A repository with several projects often has one .env at its top."""
+        top = root.git_root(self._places.root) if names.holds_variables(path) else None
+        return top is not None and path.startswith(top + os.sep)
 
     def _list(self, frame: FrameType | None, target: object) -> None:
         if frame and frame.f_code.co_filename == "<frozen importlib._bootstrap_external>":
@@ -164,7 +209,7 @@ class Observer:
         zone = self._places.zone(os.path.join(folder, "")) if folder else Zone.SYSTEM
         if folder is None or zone in (Zone.DEPENDENCY, Zone.SYSTEM):
             return
-        caller = callers.identify(frame, self._places)
+        caller = self._identify(frame)
         if caller is None or caller.finder or caller.file_server:
             return
         if caller.own or zone is Zone.PROJECT or "pkgutil" in caller.through:
@@ -200,86 +245,3 @@ class Observer:
         elif not self._ledger.has_loaded(path):
             # Opening a library a second time returns the copy that is already mapped.
             self._ledger.take(path, kind, IMPORTER, Grip.KEPT)
-
-
-class _Lookup:
-    """Stands in for `os.stat` and its kin.
-
-    It is an object because a function would become a method in a class that keeps a reference to
-    it, and it equals the original because `os.supports_dir_fd` and the like are sets of originals.
-    """
-
-    def __init__(
-        self, original: Callable[..., Any], report: Callable[..., None], ledger: Ledger
-    ) -> None:
-        self.__wrapped__, self._report, self._ledger = original, report, ledger
-
-    def __call__(self, path: Any, *args: Any, **kwargs: Any) -> Any:
-        try:
-            result = self.__wrapped__(path, *args, **kwargs)
-        except (FileNotFoundError, NotADirectoryError):
-            if not guard.thread.busy and kwargs.get("dir_fd") is None:
-                guard.quietly(self._ledger, self._report, sys._getframe().f_back, path, False)
-            raise
-        frame = sys._getframe().f_back
-        if (isinstance(result, bool) or _is_asking(frame)) and not guard.thread.busy:
-            guard.quietly(self._ledger, self._report, frame, path, result is not False)
-        return result
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.__wrapped__, name)
-
-    def __eq__(self, other: object) -> bool:
-        return other is self or other is self.__wrapped__
-
-    def __hash__(self) -> int:
-        return hash(self.__wrapped__)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unwrapped, (self.__wrapped__,)
-
-
-class _Opening(_Lookup):
-    """Stands in for `os.open`."""
-
-    def __call__(self, path: Any, *args: Any, **kwargs: Any) -> Any:
-        at, flags = kwargs.get("dir_fd"), args[0] if args else kwargs.get("flags")
-        if at is None or not isinstance(flags, int) or guard.thread.busy:
-            return self.__wrapped__(path, *args, **kwargs)
-        guard.quietly(self._ledger, self._report, sys._getframe().f_back, path, at, flags)
-        guard.thread.busy = True  # or the hook would take the name for one in the current folder
-        try:
-            return self.__wrapped__(path, *args, **kwargs)
-        finally:
-            guard.thread.busy = False
-
-
-class _Following(_Lookup):
-    """Stands in for `os.readlink`."""
-
-    def __call__(self, path: Any, *args: Any, **kwargs: Any) -> Any:
-        target = self.__wrapped__(path, *args, **kwargs)
-        if self._ledger.booting and not guard.thread.busy:
-            link = _beneath(path, kwargs.get("dir_fd"))
-            guard.quietly(self._ledger, self._report, sys._getframe().f_back, link)
-        return target
-
-
-def _beneath(name: object, descriptor: object) -> object:
-    """The path that a name stands for when it comes with a `dir_fd`."""
-    if not isinstance(descriptor, int) or descriptor < 0:
-        return name
-    folder = disk.path_of(descriptor)
-    if folder is None or not isinstance(name, (str, bytes, os.PathLike)):
-        return None
-    return os.path.join(folder, os.fsdecode(name))
-
-
-def _unwrapped(original: Callable[..., Any]) -> Callable[..., Any]:
-    return original
-
-
-def _is_asking(frame: FrameType | None) -> bool:
-    if frame is not None and frame.f_code.co_name == "stat":  # pathlib's own method
-        frame = frame.f_back
-    return frame is not None and frame.f_code.co_name in _ASKING

@@ -171,6 +171,8 @@ class Process:
     def _check(self, full: bool) -> tuple[Fault, ...]:
         if full or len(sys.modules) != self.imports.count:
             self._sweep()
+        if self.ledger.writes.untold:
+            self.ledger.writes.share()
         if self._freshness is None:
             self._freshness = Freshness(self.ledger, self._entered)
         return self._freshness.faults(full=full)

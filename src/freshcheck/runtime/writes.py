@@ -6,6 +6,7 @@ import contextlib
 import os
 import sys
 import time
+from collections import deque
 
 from . import disk, store
 
@@ -21,10 +22,13 @@ class Writes:
         self.paths: dict[str, None] = {}  # an ordered set, so that the oldest can be dropped
         self._pending: dict[str, float] = {}
         self._wholly: set[str] = set()
+        self.untold: deque[str] = deque(maxlen=_LIMIT)  # see `share`
+        self.delegated_at = 0.0  # when the app last ran another program
 
     def announce(self, path: str) -> None:
         self.paths[path] = None
         self._pending[path] = time.time()
+        self.untold.append(path)
         if len(self.paths) > _LIMIT:
             oldest = next(iter(self.paths))
             self.paths.pop(oldest, None)
@@ -35,6 +39,16 @@ class Writes:
         self.announce(path)
         if len(self._wholly) < _LIMIT:
             self._wholly.add(path)
+
+    def delegate(self) -> None:
+        self.delegated_at = time.time()
+
+    def share(self) -> None:
+        """Tell the other workers of the latest writes: one of them may have read those files."""
+        for path in {self.untold.popleft() for _ in range(len(self.untold))}:
+            at, changed = self._pending.get(path), disk.changed_at(path)
+            if at and changed and changed <= at + _WRITE_TIME:
+                self._tell_siblings(path)
 
     def settle(self, path: str) -> bool:
         """Whether the file's present content comes from a write announced here."""

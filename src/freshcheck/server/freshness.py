@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ..config import Config
 from ..protocol import Cause, Fault, Kind, Report
@@ -133,8 +134,10 @@ def remedy(config: Config, fault: Fault) -> str:
     if fault.cause is Cause.COPY and config.restart_command:
         return "Have `restart-command` rebuild or re-sync the server's copy of the tree."
     if fault.cause is Cause.COPY:
+        above = (config.root / folder for folder in Path(fault.path).parents)
+        home = next((each for each in above if (each / "pyproject.toml").exists()), config.root)
         return (
-            f"A restart will not help. Install this checkout with `pip install -e {config.root}`, "
+            f"A restart will not help. Install this checkout with `pip install -e {home}`, "
             "or take the other copy off the import path."
         )
     if fault.cause is Cause.UNBUILT:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import os
+import re
 import subprocess
 import time
 from collections.abc import Mapping
@@ -51,7 +52,7 @@ class Recipe(NamedTuple):
     def moved_to(self, root: Path) -> Recipe:
         """The same recipe for a copy of the project, which borrows the original's environment."""
         old, new = str(self.root), str(root)
-        env = dict(self.env)
+        env = {name: envfiles.with_data_in(value, old, new) for name, value in self.env.items()}
         if "PYTHONPATH" in env:
             env["PYTHONPATH"] = env["PYTHONPATH"].replace(old, new)
         # Left to itself, uv would point the shared environment's editable install at the copy.
@@ -177,7 +178,8 @@ def _attached(launch: Launch, recipe: Recipe, heal: bool) -> dict[str, str]:
     env = dict(recipe.env)
     for name in (protocol.ENV_HEAL, protocol.ENV_ORIGINAL):
         env.pop(name, None)
-    path = [entry for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    given = env.get("PYTHONPATH") or _python_path_to_come(recipe)
+    path = [entry for entry in given.split(os.pathsep) if entry]
     env |= {
         "PYTHONPATH": os.pathsep.join(dict.fromkeys([BOOTSTRAP, *path])),
         protocol.ENV_ROOT: str(recipe.root),
@@ -193,6 +195,16 @@ def _attached(launch: Launch, recipe: Recipe, heal: bool) -> dict[str, str]:
     if recipe.root != launch.root:
         env[protocol.ENV_ORIGINAL] = str(launch.root)
     return env
+
+
+def _python_path_to_come(recipe: Recipe) -> str:
+    """What `uv run --env-file` would have set. It overrides no variable, so ours would hide it."""
+    files = re.findall(r"""--env-file[= ]['"]?([^\s'"]+)""", commands.text(recipe.command))
+    values: dict[str, str] = {}
+    for file in files or recipe.env.get("UV_ENV_FILE", "").split():
+        values |= envfiles.values_in(str(recipe.folder / file))
+    known = {**values, **recipe.env, "PWD": str(recipe.folder), "PYTHONPATH": ""}
+    return re.sub(r"\$\{?(\w+)\}?", lambda m: known.get(m[1], ""), values.get("PYTHONPATH", ""))
 
 
 def recorded(root: Path) -> list[Launch]:
