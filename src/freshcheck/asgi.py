@@ -42,12 +42,6 @@ class FreshcheckMiddleware:
         self.app = app
         self._stamper = stamper.create(enabled=enabled, refuse=refuse, banner=banner)
 
-    def __getattr__(self, name: str) -> Any:
-        """The app's, for whoever takes this for the app, as a server's hooks do."""
-        if name == "app" or name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self.app, name)
-
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._stamper is None or scope["type"] not in ("http", "websocket"):
             await self.app(scope, receive, send)

@@ -35,12 +35,6 @@ class FreshcheckMiddleware:
         self.app = app
         self._stamper = stamper.create(enabled=enabled, refuse=refuse, banner=banner)
 
-    def __getattr__(self, name: str) -> Any:
-        """The app's, for whoever takes this for the app, as a server's hooks do."""
-        if name == "app" or name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self.app, name)
-
     def __call__(self, environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
         stamps = self._stamper
         if stamps is None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from ..errors import FreshcheckError
@@ -29,8 +29,18 @@ _SHARED = frozenset({"node_modules", "site-packages", "__pypackages__"})
 _CACHES = frozenset({"htmlcov", ".cache", ".tox", ".nox", ".hypothesis"})
 
 
-def export_base(root: Path, change: Change, destination: Path, *, start: bool = False) -> Path:
-    """Write the repository as at the base, or at the edit's start. Returns the root inside it."""
+def export_base(
+    root: Path,
+    change: Change,
+    destination: Path,
+    *,
+    start: bool = False,
+    scripts: Collection[str] = (),
+) -> Path:
+    """Write the repository as at the base, or at the edit's start. Returns the root inside it.
+
+    Those of `scripts` that are new come along, since the old code has to be run somehow.
+    """
     reading = change.reading
     if reading is None or (change.revision is None and (not start or change.edit_is_change)):
         raise FreshcheckError(
@@ -43,8 +53,40 @@ def export_base(root: Path, change: Change, destination: Path, *, start: bool = 
             f"The old code cannot be rebuilt: the submodule {tree.submodules[0]} has changed.",
             next="Commit the submodule's change, or use --expect.",
         )
+    old: dict[str, Version] = {}
+    for path in reading.old_paths(start=start):
+        version = reading.old_version(path, start=start)
+        if version and (version.content is not None or not version.exists):
+            if version.exists or path not in scripts:
+                old[path] = version
+        elif any(file.path == path for file in change.edit):
+            raise FreshcheckError(
+                f"The code of the last verified probe cannot be rebuilt: {path} has changed "
+                "since, and a copy of it is not kept.",
+                next="Compare with the last commit instead: --base HEAD",
+            )
+    return _export(reading, root, old, destination)
+
+
+def export_tree(root: Path, change: Change, destination: Path) -> Path:
+    """The same kind of copy, of the working tree as it is."""
+    assert change.reading
+    return _export(change.reading, root, {}, destination)
+
+
+def _export(reading: Reading, root: Path, old: Mapping[str, Version], destination: Path) -> Path:
+    tree = reading.tree
     try:
-        _export(reading, change, destination, start)
+        for path, version in old.items():
+            _write(tree, path, version, destination)
+        copier = _Copier(tree, destination, map(tree.to_top, old))
+        for name in tree.repository.tracked():
+            copier.tracked(name)
+        for path, entry in tree.entries.items():
+            if entry.new.exists:
+                copier.untracked(tree.to_top(path))
+        for name in (*tree.environments, *tree.repository.ignored()):
+            copier.untracked(name)
     except OSError as error:
         raise FreshcheckError(
             f"The old code could not be written to {destination}: {error}",
@@ -54,31 +96,6 @@ def export_base(root: Path, change: Change, destination: Path, *, start: bool = 
     inner = destination / tree.prefix
     inner.mkdir(parents=True, exist_ok=True)
     return inner
-
-
-def _export(reading: Reading, change: Change, destination: Path, start: bool) -> None:
-    tree = reading.tree
-    edited = {file.path for file in change.edit}
-    settled = set()
-    for path in reading.old_paths(start=start):
-        old = reading.old_version(path, start=start)
-        if old and (old.content is not None or not old.exists):
-            _write(tree, path, old, destination)
-            settled.add(tree.to_top(path))
-        elif path in edited:
-            raise FreshcheckError(
-                f"The code of the last verified probe cannot be rebuilt: {path} has changed "
-                "since, and a copy of it is not kept.",
-                next="Compare with the last commit instead: --base HEAD",
-            )
-    copier = _Copier(tree, destination, settled)
-    for name in tree.repository.tracked():
-        copier.tracked(name)
-    for path, entry in tree.entries.items():
-        if entry.new.exists:
-            copier.untracked(tree.to_top(path))
-    for name in (*tree.environments, *tree.repository.ignored()):
-        copier.untracked(name)
 
 
 def _write(tree: Tree, path: str, old: Version, destination: Path) -> None:

@@ -6,17 +6,19 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from ..change.export import export_base
+from ..change.canary import FileChange
+from ..change.export import export_base, export_tree
 from ..change.listing import project_files
 from ..change.reading import Change
 from ..config import Config
 from ..errors import FreshcheckError, UnreachableError
 from ..protocol import Cause, Kind, Report
-from ..runtime import disk, entries
+from ..runtime import disk, entries, names
 from ..server import commands
 from ..server.ownership import Server
 from ..server.session import Session
@@ -93,13 +95,19 @@ def _holds(answers: list[Answer], change: Change, *, start: bool) -> bool:
     return True
 
 
+def _served(report: Report, change: Change) -> list[FileChange]:
+    """The change, without the tests and docs that this server never took."""
+    taken = {each.path for each in report.inputs}
+    return [file for file in change.files if file.path in taken or not names.is_aside(file.path)]
+
+
 def _has_old_settings(report: Report, change: Change, paths: Collection[str]) -> bool:
     """Whether the only edit is to git-ignored files, such as `.env`, that the server still holds.
 
     A boot of the base would be given the new ones. Beside a change, they could take its credit.
     """
     kept = all(fault.state is State.STALE for fault in report.faults)
-    if change.files or not kept or any(path.startswith("..") for path in paths):
+    if _served(report, change) or not kept or any(path.startswith("..") for path in paths):
         return False
     # A file that a later commit removed is not among the project's either.
     present = all(os.path.exists(os.path.join(report.root, path)) for path in paths)
@@ -126,11 +134,36 @@ def _ledger_matches(report: Report, change: Change, start: bool) -> bool:
                 return False
     # A file that the old tree had and the process never took may have been gone when it booted.
     taken_paths = {taken.path for taken in report.inputs}
-    return all(file.path in taken_paths for file in change.files if file.removed)
+    return all(file.path in taken_paths for file in _served(report, change) if file.removed)
 
 
 def from_base(session: Session, question: Question, change: Change, *, start: bool) -> Before:
     """Boot the base revision, or with `start` the tree as the edit found it."""
+    export = partial(export_base, start=start, scripts=_scripts(session.config))
+    answers = _from_a_copy(session, question, change, export)
+    for answer in answers:
+        _require_old(answer, session.config.root, change, start)
+    same = change.edit_is_change
+    return Before(
+        "base",
+        answers[0].freshness.stamp,
+        tuple(answer.response for answer in answers),
+        is_base=same or not start,
+        is_edit_start=same or start,
+    )
+
+
+def from_control(session: Session, question: Question, change: Change) -> list[Response]:
+    """What the new code answers where the base ran: in a copy, on another port, newly booted."""
+    return [answer.response for answer in _from_a_copy(session, question, change, export_tree)]
+
+
+def _from_a_copy(
+    session: Session,
+    question: Question,
+    change: Change,
+    export: Callable[[Path, Change, Path], Path],
+) -> list[Answer]:
     if not change.in_git:
         raise NoBeforeError("Outside git there is no old code to boot.")
     if session.recipe is None:
@@ -142,23 +175,23 @@ def from_base(session: Session, question: Question, change: Change, *, start: bo
             cleanup.callback(reset, session, session.config, question)
         cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         try:
-            root = export_base(session.config.root, change, scratch, start=start)
+            root = export(session.config.root, change, scratch)
             server = cleanup.enter_context(session.other_tree(root, scratch))
             config = replace(session.config, root=root, restart_command=None)
             answers = [ask(session, config, server, question) for _ in range(2)]
         except FreshcheckError as error:
             log = error.log if isinstance(error, UnreachableError) else ""
             raise NoBeforeError(f"The base did not boot or answer. {error}", log) from None
-    for answer in answers:
-        _require_old(answer, session.config.root, change, start)
-    same = change.edit_is_change
-    return Before(
-        "base",
-        answers[0].freshness.stamp,
-        tuple(_as_if_in(answer.response, root, session.config.root) for answer in answers),
-        is_base=same or not start,
-        is_edit_start=same or start,
-    )
+    return [replace(a, response=_as_if_in(a.response, root, session.config.root)) for a in answers]
+
+
+def _scripts(config: Config) -> list[str]:
+    """The files that the settings run. They are often newer than the last commit."""
+    lines = map(commands.text, filter(None, (config.command, config.build, config.reset)))
+    words = {os.path.normpath(word.strip("'\";")) for line in lines for word in line.split()}
+    # A new entry point is the edit's. What restores the data is not.
+    of_reset = commands.text(config.reset or "")
+    return [w for w in words if names.suffix(w) not in names.CODE_SUFFIXES or w in of_reset]
 
 
 def _require_old(answer: Answer, working_tree: Path, change: Change, start: bool) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 from ..change.reading import Change
 from ..server.ownership import Server
@@ -16,6 +16,11 @@ from .expectation import Outcome
 from .question import Question
 from .response import Response
 from .verdict import Evidence, wants_a_before
+
+_CIRCUMSTANCE = (
+    "The old server answered differently, but not because of its code: two servers that were "
+    "started alike, one old and one new, do not show that difference."
+)
 
 
 class Contrast:
@@ -53,9 +58,10 @@ class Contrast:
         # After an undo, the request may show either that or the work which is left.
         for start in (True, False) if self._change.undone else (True,):
             if question.repeatable and wants_a_before(evidence) and (old := self._old(start=start)):
-                flipped = self._has_flipped(old, afters)
-                if flipped and not self._has_flipped(old, afters, exact=True):
-                    flipped = self._has_flipped(self._from_two_boots(old, start=start), afters)
+                flipped = self._has_flipped(old.responses, afters)
+                if flipped and not self._is_the_codes_doing(old, afters, start=start):
+                    flipped = False
+                    self.notes.append(_CIRCUMSTANCE)
                 evidence = evidence._replace(flipped=flipped)
         return evidence
 
@@ -81,33 +87,59 @@ class Contrast:
             )
         return evidence
 
-    def _has_flipped(self, old: Before, afters: list[Response], *, exact: bool = False) -> bool:
+    def _has_flipped(
+        self, olds: Sequence[Response], afters: Sequence[Response], *, exact: bool = False
+    ) -> bool:
         """With `exact`, only a flip counts that no mere difference in a value could give."""
         question = self._question
         for expectation in question.expectations:
-            was_false = not any(expectation.check(each).passed for each in old.responses)
+            was_false = not any(expectation.check(each).passed for each in olds)
             is_true = all(expectation.check(each).passed for each in afters)
             # Whether a field is there can be steady while its value is not.
             by_presence = expectation.operator in ("exists", "absent", "contains", "matches")
-            by_value = steady(expectation.subject, old.responses)
+            by_value = steady(expectation.subject, olds)
             by_value = by_value and (expectation.operator == "==" or not exact)
             if was_false and is_true and (by_presence or by_value):
                 return True
         comparisons = (
-            compare(s, changed=True, before=old.responses, after=afters, masks=question.masks)
+            compare(s, changed=True, before=olds, after=afters, masks=question.masks)
             for s, changed in question.comparisons
             if changed
         )
         differences = (each for found in comparisons for each in found.differences)
         return any(not exact or d.kind != "changed" or d.path == "status" for d in differences)
 
-    def _from_two_boots(self, old: Before, *, start: bool) -> Before:
-        """A pid, or the order of a set, is steady in one process and differs in the next."""
+    def _is_the_codes_doing(self, old: Before, afters: list[Response], *, start: bool) -> bool:
+        """Two servers differ in more than their code, and any of that can flip an expectation.
+
+        A running server has what it was sent since its boot. The base has another port, and lacks
+        what lies outside the repository. And a pid, or the order of a set, differs between any two.
+        """
+        flipped, exact = self._has_flipped, self._has_flipped(old.responses, afters, exact=True)
+        is_a_copy = old.source == "base"
+        rebooted = () if exact and is_a_copy else self._boot(start=start)
+        agreed = flipped((*old.responses, *rebooted), afters)
+        if is_a_copy:
+            control = self._control() if agreed else ()
+            return bool(control) and flipped((*old.responses, *rebooted), control)
+        if agreed or not exact:
+            return agreed
+        # If even the new code answers otherwise in a copy, then copies say nothing of this request.
+        control = self._control()
+        return not (control and flipped(old.responses, control)) or flipped(rebooted, control)
+
+    def _boot(self, *, start: bool) -> Sequence[Response]:
         try:
             again = before.from_base(self._session, self._question, self._change, start=start)
         except NoBeforeError:
-            return old
-        return replace(old, responses=(*old.responses, *again.responses))
+            return ()
+        return again.responses
+
+    def _control(self) -> Sequence[Response]:
+        try:
+            return before.from_control(self._session, self._question, self._change)
+        except NoBeforeError:
+            return ()
 
     def _old(self, *, start: bool) -> Before | None:
         """Answers from the base, or with `start` from the tree as the edit found it."""

@@ -11,11 +11,13 @@ from ..change.reading import Change
 from ..config import Config
 from ..protocol import Kind, Mark, Report
 from ..runtime import names
-from ..server import outside
+from ..server import commands, outside
 from ..stamp import Stamp
 from .question import Question
 from .result import CanaryResult
 from .verdict import Evidence
+
+_RECIPES = {"make": "makefile", "just": "justfile", "task": "taskfile.yml", "honcho": "procfile"}
 
 
 def marks(change: Change, demanded: Collection[Canary] = ()) -> list[Mark]:
@@ -24,9 +26,17 @@ def marks(change: Change, demanded: Collection[Canary] = ()) -> list[Mark]:
 
 def narrowed(config: Config, change: Change, stamp: Stamp | None, report: Report | None) -> Change:
     """The change, without the files that turned out to be no part of the server."""
+    recipes = _recipes(config, change)
     if report is None:
-        return change.narrowed(() if stamp else outside.input_paths(config), ())
-    return change.narrowed(_taken(report), report.written)
+        return change.narrowed([*recipes, *(() if stamp else outside.input_paths(config))], ())
+    return change.narrowed([*recipes, *_taken(report)], report.written)
+
+
+def _recipes(config: Config, change: Change) -> list[str]:
+    """A Makefile is a tool's settings, unless that tool builds or starts the server."""
+    words = " ".join(map(commands.text, filter(None, (config.command, config.build)))).split()
+    named = tuple(_RECIPES[word] for word in words if word in _RECIPES)
+    return [file.path for file in change.files if named and names.base(file.path).lower() in named]
 
 
 def weigh(

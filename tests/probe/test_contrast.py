@@ -1,0 +1,82 @@
+"""A flip exercises the edit only if the code is what flipped it."""
+
+import pytest
+
+from tests.scratch import UNPROVEN, VERIFIED
+
+LOGIC = """
+    import os, sys
+
+    LIMIT, SENT = 1, []
+    add = lambda _: {"value": SENT.append(1)}
+    sent = lambda _: {"value": SENT, "limit": LIMIT}
+    port = lambda _: {"value": sys.argv[1]}
+    beside = lambda _: {"value": os.path.exists("../dataset"), "limit": LIMIT}
+    setting = lambda _: {"value": SETTING}
+    SETTING = open(".env").read() if os.path.exists(".env") else ""
+
+    def elsewhere(query):
+        return {"value": "old"}
+"""
+
+
+@pytest.fixture
+def shop(project):
+    (project.root.parent / "dataset").touch()
+    return project.app(logic=LOGIC).write({".gitignore": "__pycache__/\n.env\n"}).commit()
+
+
+def assert_no_credit(run):
+    assert run.verdict == UNPROVEN and "not because of its code" in run.json["notes"][-1]
+
+
+def test_what_a_restart_forgets(shop):
+    shop.up().get("/add")
+    shop.edit("logic.py")
+    assert_no_credit(shop.probe("/sent", "--changed", "body"))
+
+
+def test_what_the_base_was_never_sent(shop):
+    shop.edit("logic.py")
+    shop.up().get("/add")
+    assert_no_credit(shop.probe("/sent", "-e", "$.value == [1]", "--restart", "if-stale"))
+
+
+def test_the_port_of_the_base(shop):
+    shop.edit("logic.py")
+    assert_no_credit(shop.probe("/port", "-e", f'$.value == "{shop.up().port}"'))
+
+
+def test_what_a_copy_of_the_tree_lacks(shop):
+    shop.edit("logic.py")
+    assert_no_credit(shop.probe("/beside", "-e", "$.value == true"))
+
+
+@pytest.mark.parametrize("running", [True, False])
+@pytest.mark.parametrize("path", ["/sent", "/beside"])
+def test_a_real_flip_beside_those(shop, path, running):
+    if running:
+        shop.up().get("/add")
+    shop.edit("logic.py", "1, []", "22, []")
+    run = shop.probe(path, "-e", "$.limit == 22")
+    assert (run.verdict, run.json["ground"]) == (VERIFIED, "flipped")
+
+
+def test_an_edited_test_does_not_cost_the_running_server_its_before(shop):
+    shop.write({".env": "A=old", "tests/test_a.py": "old = 1"}).commit().up()
+    shop.edit(".env")
+    shop.edit("tests/test_a.py")
+    assert shop.probe("/setting", "--changed", "$.value").verdict == VERIFIED
+
+
+def test_a_new_reset_script_comes_along_to_the_base(shop):
+    shop.write({"seed.sh": "true"}).configure(command=shop.command, reset="sh ./seed.sh")
+    shop.edit("logic.py")
+    assert shop.probe("/elsewhere", "--changed", "$.value", "--reset").verdict == VERIFIED
+
+
+@pytest.mark.parametrize(("build", "verdict"), [("true make", UNPROVEN), ("true", VERIFIED)])
+def test_a_makefile_counts_if_the_settings_use_it(shop, build, verdict):
+    shop.configure(command=shop.command, build=build).write({"Makefile": "old:"}).commit()
+    shop.edit("Makefile")
+    assert shop.probe("/sent", "-X", "POST", "-e", "$.limit == 1").verdict == verdict
