@@ -1,5 +1,12 @@
 """Migrations against a real SQLite file."""
 
+import contextlib
+import sqlite3
+import textwrap
+
+import pytest
+
+from freshcheck.probe import databases
 from tests.scratch import UNPROVEN, VERIFIED
 
 LOGIC = """
@@ -38,16 +45,22 @@ def check(project, migrate, path, second):
     assert edited.verdict == UNPROVEN
     assert f"{path} was edited after db.sqlite3 applied it" in edited.json["notes"][0]
     assert "--reset" in edited.json["next"]
+    write = "import sqlite3; c = sqlite3.connect('db.sqlite3'); c.execute('update t set x = 1')"
+    assert project.run("python", "-c", f"{write}; c.commit()").code == 0
+    assert project.probe("/value", "-e", "$.more == 1").verdict == UNPROVEN
     assert project.probe("/value", "-e", '$.value == "newer"', "--reset").verdict == VERIFIED
+    assert project.probe("/value", "-e", '$.value == "newer"').verdict == VERIFIED
+    (project.root / path).touch()
     assert project.probe("/value", "-e", '$.value == "newer"').verdict == VERIFIED
 
     project.write(second)
+    assert project.freshcheck("exec", "--json", "--", "true").json["ground"] == "migration"
     unapplied = project.probe("/value", "-e", "$.more == 1", "-X", "POST")
     assert unapplied.verdict == UNPROVEN
     assert f"{next(iter(second))} is not applied" in unapplied.json["notes"][0]
 
 
-def test_django(project):
+def django(project, settings=""):
     project.app("runserver", LOGIC)
     project.write({"shop/__init__.py": "", "shop/migrations/__init__.py": ""})
     project.write({"shop/migrations/0001_initial.py": DJANGO})
@@ -55,13 +68,47 @@ def test_django(project):
     project.edit(
         "settings.py", "DEBUG", f"INSTALLED_APPS = ['shop']\nDATABASES = {databases}\nDEBUG"
     )
-    second = DJANGO.replace("operations =", "dependencies = [('shop', '0001_initial')]  #")
+    project.edit("settings.py", "DEBUG", f"{settings}\nDEBUG")
+    return project.write({".gitignore": "__pycache__/\n*.sqlite3\n"})
+
+
+def test_django(project):
+    django(project)
+    second = "# It replaces nothing.\n" + textwrap.dedent(DJANGO).replace(
+        "operations =", "dependencies = [('shop', '0001_initial')]  #"
+    )
     check(
         project,
         "python manage.py migrate",
         "shop/migrations/0001_initial.py",
         {"shop/migrations/0002_more.py": second},
     )
+
+
+@pytest.mark.parametrize(("zone", "edited"), [("America/Chicago", False), ("Asia/Tokyo", True)])
+def test_django_in_local_time(project, zone, edited):
+    django(project.commit(), f"USE_TZ = False\nTIME_ZONE = {zone!r}")
+    assert project.run("python", "manage.py", "migrate").code == 0
+    if edited:
+        project.edit("shop/migrations/0001_initial.py")
+    run = project.probe("/value", "-e", "$.value exists")
+    assert run.verdict == (UNPROVEN if edited else VERIFIED)
+
+
+def test_a_reset_that_applies_no_migration(project):
+    django(project).configure(command=project.command, reset="true").commit()
+    assert project.run("python", "manage.py", "migrate").code == 0
+    project.edit("shop/migrations/0001_initial.py")
+    run = project.probe("/value", "-e", "$.value exists", "--reset")
+    assert run.verdict == UNPROVEN and "Have `reset` apply" in run.json["next"]
+
+
+def test_reading_a_database_leaves_nothing_beside_it(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "a.db")) as database:
+        database.execute("pragma journal_mode = wal")
+        database.execute("create table alembic_version (version_num)")
+    assert databases.read(tmp_path, "a.db").alembic == frozenset()
+    assert [file.name for file in tmp_path.iterdir()] == ["a.db"]
 
 
 def test_alembic(project):

@@ -1,23 +1,45 @@
-"""Finds credentials by where they stand: in another tool's arguments, or in an answer's headers."""
+"""Finds credentials by where they stand: in a request, a command line or an answer."""
 
 from __future__ import annotations
 
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from urllib.parse import unquote_plus
 
-from .request import CREDENTIAL
+from .request import CREDENTIAL, Request
 from .response import Response
 
+_BODY_SEARCHED = 256 * 1024
 _KEY = re.compile(r"(?i)(^|[-_])key$")
 # The second colon is that of a test's name, as in `TestSession::test_ends`.
-_FIELD = re.compile(
+_ARGUMENT = re.compile(
     r"""(?i)(?<![\w-])([\w-]+)["']?(?:=|:(?!:))\s*(?:bearer |basic |token )?"""
     r"""(?=["']([^"']+)|([^\s"'&]+))"""
 )
 _COOKIES = re.compile(r"""(?i)cookie:([^"']+)""")
 _URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s@]+)@")
 _SHELL_WORD = re.compile(r"""'([^']*)'|"([^"]*)"|(\S+)""")
+# A field in JSON, in a form or in a query.
+FIELD = re.compile(
+    r"""(?<![\w-])(?P<head>(?P<key>[\w-]+)(?:(?P<json>"\s*:\s*")|=))"""
+    r"""(?P<value>(?(json)(?:[^"\\]|\\.)+|[^"&\s]+))"""
+)
+_ABOUT_ONE = re.compile(r"(?i)(type|kind|name|count|length|date|time|expires|[-_]at|[-_]in)$")
+
+
+def is_secret(field: re.Match[str]) -> bool:
+    """For a match of `FIELD`. `token_type` is about a credential, and is none."""
+    named = CREDENTIAL.search(field["key"]) and not _ABOUT_ONE.search(field["key"])
+    return bool(named) and not field["value"].startswith(("@", "<"))
+
+
+def in_request(request: Request) -> set[str]:
+    """Those in its query and its body."""
+    body = (request.body or b"")[:_BODY_SEARCHED].decode(errors="replace")
+    fields = (field for text in (request.path, body) for field in FIELD.finditer(text))
+    found = {field["value"] for field in fields if is_secret(field)}
+    return found | set(map(unquote_plus, found))
 
 
 def in_arguments(words: Sequence[str]) -> set[str]:
@@ -28,7 +50,7 @@ def in_arguments(words: Sequence[str]) -> set[str]:
     for word in words:
         found.update(_after(*word.partition("=")[::2]), _URL_PASSWORD.findall(word))
         found.update(secret for line in _COOKIES.findall(word) for secret in _cookies(line))
-        found.update(a or b for name, a, b in _FIELD.findall(word) if _names_one(name))
+        found.update(a or b for name, a, b in _ARGUMENT.findall(word) if _names_one(name))
     return {secret for secret in found if secret and not secret.startswith("$")}
 
 

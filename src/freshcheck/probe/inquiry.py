@@ -8,7 +8,6 @@ from ..change.movement import has_moved
 from ..change.reading import Change
 from ..config import Config
 from ..errors import UnreachableError
-from ..runtime import disk
 from ..server import freshness
 from ..server.ownership import Server
 from ..server.session import Session
@@ -33,8 +32,9 @@ Inspector = Callable[[Server, Response], Sequence[Outcome]]
 def redactor_for(config: Config, question: Question, result: ProbeResult) -> Redactor:
     typed = " ".join(expectation.text for expectation in question.expectations)
     # A short cookie is a setting, such as a theme, and the same word may stand in the body.
-    cookies = (value for value in result.cookies if len(value) >= 12 and value not in typed)
-    return Redactor(config.root, (*question.request.secrets, *cookies), typed)
+    cookies = (value for value in result.cookies if len(value) >= 12)
+    likely = (v for v in (*cookies, *credentials.in_request(question.request)) if v not in typed)
+    return Redactor(config.root, (*question.request.secrets, *likely), typed)
 
 
 class Inquiry:
@@ -57,15 +57,18 @@ class Inquiry:
 
     def conduct(self) -> ProbeResult:
         question, as_read = self._question, self.change
+        before.reset(self._session, self._config, question)
+        # Before the request, whose own writes would make the database look newer.
+        bad_migration, notes = migrations.of_change(self._config, as_read, reset=question.reset)
+        self._notes += notes
         answer = self._send()
         report = answer.freshness.report
         self.change = exercise.narrowed(self._config, as_read, answer.freshness.stamp, report)
         outcomes = self._check(answer.response)
-        problems = self._migration_problems()
         evidence = Evidence(
             state=answer.freshness.state,
             failed=not all(outcome.passed for outcome in outcomes),
-            bad_migration=bool(problems),
+            bad_migration=bad_migration,
             migrated=question.reset and self._edits_only_migrations(),
         )
         evidence, canaries = exercise.weigh(
@@ -111,7 +114,6 @@ class Inquiry:
 
     def _send(self) -> Answer:
         question = self._question
-        before.reset(self._session, self._config, question)
         marks = exercise.marks(self.change, question.demanded)
         timeout = self._session.options.timeout
         try:
@@ -138,18 +140,6 @@ class Inquiry:
         edit = self.change.edit
         return any(file.migration for file in edit) and not any(file.canaries for file in edit)
 
-    def _migration_problems(self) -> list[migrations.Problem]:
-        """Note them all, and return the ones that the change is to blame for."""
-        changed = [f.path for f in self.change.files if f.migration and not f.removed]
-        if self._question.reset:
-            migrations.note_reset(self._config.root, changed)
-        modified = [p for p in changed if self.change.old_digest(p) not in (None, disk.ABSENT)]
-        found = migrations.problems(self._config, changed, modified)
-        # A checkout gives a committed migration a new mtime and nothing else.
-        found = [p for p in found if p.path in changed or p.unapplied]
-        self._notes += [f"The migration {p.path} {p.reason}." for p in found[:5]]
-        return [problem for problem in found if problem.path in changed]
-
     def _diff(self, shown: Before | None, afters: list[Response]) -> list[Difference]:
         if shown is None or not shown.responses:
             return []
@@ -167,6 +157,11 @@ class Inquiry:
         is_the_base = self.change.revision and not (self.change.files or self._question.base)
         if ground is Ground.EXPECTATION and wants_a_difference and is_the_base:
             return "Nothing differs from HEAD. If the edit is committed, add --base HEAD~1."
+        if ground is Ground.MIGRATION and self._question.reset:
+            return (
+                "Have `reset` apply the migrations anew. If the app does not use that database "
+                "file, add it to `ignore`."
+            )
         if ground is Ground.NOT_RUN and self._edits_only_migrations():
             ground = Ground.MIGRATION
         if ground not in (Ground.OLD_CODE, Ground.UNKNOWN):

@@ -12,7 +12,7 @@ from ..server.freshness import Freshness
 from ..server.ownership import Server
 from ..server.session import Session
 from ..stamp import Stamp, State
-from . import advice, exchange, exercise
+from . import advice, exchange, exercise, migrations
 from .question import Question, pose
 from .request import Request
 from .response import Response
@@ -77,7 +77,9 @@ class Tally:
         """Fill in the state, and what is known about the edit."""
         config, report = self._config, self.report
         change = exercise.narrowed(config, self._change, self.stamp, report)
-        evidence = evidence._replace(state=self.state)
+        bad_migration, notes = migrations.of_change(config, change)
+        self.notes |= dict.fromkeys(notes)
+        evidence = evidence._replace(state=self.state, bad_migration=bad_migration)
         return exercise.weigh(
             evidence, config.root, change, self._asked, self._fired, self._named, report
         )
@@ -95,6 +97,8 @@ def shortfall(ground: Ground, canaries: Sequence[CanaryResult]) -> tuple[str, st
     """The summary and the next step, for a run on a fresh server that is `unproven`."""
     if ground is Ground.MOVED:
         return "The tree changed during the run.", "Run it again once the files are at rest."
+    if ground is Ground.MIGRATION:
+        return advice.SUMMARIES[ground], "Apply it, or run a probe with --reset."
     what = "a required canary" if ground is Ground.DEMAND else "the edit"
     silent = sorted((c for c in canaries if not c.fired), key=lambda c: not c.demanded)
     places = [f"{c.path}:{c.line}" if c.line else c.source for c in silent]
