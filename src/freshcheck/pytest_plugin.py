@@ -6,6 +6,7 @@ pytest loads this into every run, so the rest of freshcheck is imported only onc
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from .project.lease import Lease
 
 _LEFT_RUNNING = "freshcheck_left_running"
+_SETTINGS = "DJANGO_SETTINGS_MODULE"
+_SHELLS_SETTINGS = os.environ.get(_SETTINGS, "")  # plugins are imported before any of them acts
 
 
 class _Run:
@@ -40,6 +43,21 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("freshcheck_timeout", "Seconds for the boot and for each request.", default="30")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    node.workerinput[_SETTINGS] = _SHELLS_SETTINGS  # an xdist worker is born with the tests' own
+
+
+@contextlib.contextmanager
+def _with_the_shells_django_settings(config: pytest.Config) -> Iterator[None]:
+    """pytest-django exports the tests' settings, whose database the dev server does not have."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv(_SETTINGS, raising=False)
+        if shells := getattr(config, "workerinput", {}).get(_SETTINGS, _SHELLS_SETTINGS):
+            patch.setenv(_SETTINGS, shells)
+        yield
+
+
 @pytest.fixture(scope="session")
 def fresh_server(pytestconfig: pytest.Config) -> Iterator[Lease]:
     """The project's server, proven fresh, with `.url` and `.log()`. One for each xdist worker."""
@@ -52,7 +70,8 @@ def fresh_server(pytestconfig: pytest.Config) -> Iterator[Lease]:
         try:
             config = load_config(_project(pytestconfig))
             wanted = lease(config, shared=output is not None, timeout=_timeout(pytestconfig))
-            held = cleanup.enter_context(wanted)
+            with _with_the_shells_django_settings(pytestconfig):
+                held = cleanup.enter_context(wanted)
         except FreshcheckError as error:
             from .probe.redaction import Redactor
 

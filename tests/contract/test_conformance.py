@@ -67,6 +67,7 @@ def said(description, response):
         ("3.0", LOGIN, {"password": "hunter2"}, "$.password: promised no such field (it is write-only), got a value"),
         ("3.0", PET, {"kind": "Dog"}, ""),
         ("3.0", PET, {"kind": "cat", "lives": "9"}, '$.lives: promised integer, got the string "9"'),
+        ("3.0", {"oneOf": [{"format": "uri"}, {"maxLength": 0}]}, "", ""),
         ("3.0", PET, {}, "$: promised exactly one of the alternatives, got an object with 0 fields, which fits several"),
         ("3.1", {"items": ref("User")}, [{"id": 1}, {}, {}], "$[1].id: promised a required integer, got nothing (and 1 more like it)"),
     ],

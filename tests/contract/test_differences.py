@@ -32,6 +32,9 @@ CAT, DOG = record(kind={"const": "cat"}, lives=INTEGER), record(kind={"const": "
         (INTEGER, NUMBER, "$: was integer, is now number", True, False),
         ({"type": ["string", "null"]}, STRING, "$: was string or null, is now string", False, True),
         ({"enum": [1, 2]}, {"enum": [1]}, "$: was one of 1, 2, is now one of 1", False, True),
+        ({}, {"format": "uuid"}, '$: was no format, is now format "uuid"', False, True),
+        ({"format": "date"}, {}, '$: was format "date", is now no format', True, False),
+        ({}, {"format": "int64"}, '$: was no format, is now format "int64"', False, False),
         ({"maximum": 9}, {"maximum": 5}, "$: was maximum 9, is now maximum 5", False, True),
         ({"minimum": 9}, {}, "$: was minimum 9, is now no minimum", False, False),
         (
@@ -99,3 +102,19 @@ def test_a_change_is_found_however_far_from_an_operation(load):
 
     found = compare(ring(STRING), ring(INTEGER))
     assert found and all(each.path.endswith(".next.field5") and each.breaks for each in found)
+
+
+def test_credentials_that_travel_elsewhere_break_a_client(load):
+    def secured(*names):
+        found = single({"security": [{name: []} for name in names]})
+        found["components"]["securitySchemes"] = {
+            "key": {"type": "apiKey", "in": "header", "name": "X-Key"},
+            "bearer": {"type": "http", "scheme": "bearer"},
+            "oauth": {"type": "oauth2"},
+        }
+        return load(found)
+
+    (moved,) = compare(secured("key"), secured("bearer"))
+    assert moved.breaks and "was the header x-key, is now the header auth" in moved.as_change()
+    assert not compare(secured("key"), secured("key", "bearer"))
+    assert not compare(secured("oauth"), secured("bearer"))

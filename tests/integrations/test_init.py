@@ -114,6 +114,16 @@ def chosen(project, monkeypatch, files, folder="."):
         ({"src/shop/__init__.py": FACTORY}, "flask --app src/shop:create_app"),
         ({"shop/__init__.py": FACTORY, "run.py": "web = create_app(1)"}, "flask --app run:web"),
         ({"examples/app.py": FASTAPI, "a/b/web.py": FASTAPI}, "uvicorn web:app --app-dir a/b"),
+        ({"tools/mock.py": FASTAPI, "api/manage.py": "import django"}, "cd api && python manage"),
+        ({"x.py": "a = FastAPI()\nb = CORSMiddleware(a)"}, "uvicorn x:b"),
+        (
+            {"app.py": FASTAPI, "main.py": "from app import app\nimport routes", "routes.py": ""},
+            "uvicorn main:app",
+        ),
+        (
+            {"a/__init__.py": "", "a/main.py": FASTAPI + "import routers", "a/routers/u.py": ""},
+            "uvicorn main:app --app-dir a",
+        ),
         ({"app.py": "FastAPI(", "web.py": FASTAPI}, "uvicorn web:app"),
         ({"app.py": FASTAPI, "requirements.txt": "hypercorn"}, "hypercorn app:app --bind"),
         ({"app.py": FASTAPI, "uv.lock": ""}, "uv run --with uvicorn uvicorn app:app"),

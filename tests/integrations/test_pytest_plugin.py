@@ -99,3 +99,10 @@ def test_where_it_is_unused_it_loads_nothing_slow_and_writes_nothing(project):
 
     assert run.code == 0, run
     assert not (project.root / ".freshcheck").exists()
+
+
+def test_the_server_does_not_get_the_tests_django_settings(project):
+    logic = "import os\nvalue = lambda _: {'value': os.getenv('DJANGO_SETTINGS_MODULE', 'newer')}"
+    exports = "import os\nos.environ['DJANGO_SETTINGS_MODULE'] = 'settings_for_tests'"
+    project.app(logic=logic).write({"test_api.py": FETCH, "conftest.py": exports})
+    assert [pytest(project, *flags).code for flags in ((), ("-n1",))] == [0, 0]

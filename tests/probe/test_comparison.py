@@ -126,9 +126,10 @@ def test_a_css_mask_leaves_elements_out_of_a_page():
     assert judge("css p", before, before, "css i") == "unchanged"
 
 
-def test_the_port_that_a_server_runs_on_is_no_change():
+@pytest.mark.parametrize("colon", [":", "%3A", "%253a"])
+def test_the_port_that_a_server_runs_on_is_no_change(colon):
     before, after = (
-        answers(b"", headers=(("Location", f"http://{host}/login"),), authority=host)
+        answers(b"", headers=(("Location", f"//{host}/".replace(":", colon)),), authority=host)
         for host in ("127.0.0.1:5001", "127.0.0.1:5002")
     )
     assert judge("header location", before, after) == "unchanged"

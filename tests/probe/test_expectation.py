@@ -74,6 +74,7 @@ PAGE = Response(
         (PAGE, 'css ul > li:nth-child(2) > "A"', "css ul > li + li + li exists"),
         (PAGE, 'css a[title="a > b exists"] exists', "css a[title~='c'] exists"),
         (PAGE, 'css tr == "1 2"', "css td == 1"),
+        (Response(200, body=b'<tr class="a"><td>B</td></tr>'), 'css td == "B"', "css tr.a absent"),
         (PAGE, "css .error absent", "$.error absent"),
         (USER, "$.error absent", "css .error absent"),
     ],

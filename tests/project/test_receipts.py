@@ -210,3 +210,40 @@ def test_what_a_start_script_leaves_in_the_tree_does_not_void_the_receipt(projec
     assert project.probe(*NEWER).verdict == verify(project).verdict == VERIFIED
     project.edit("notes.md")
     assert verify(project).verdict == STALE
+
+
+def test_a_saved_expectation_means_what_it_meant(project):
+    project.app(logic="value = lambda _: {'value': 'development', 'key': 'sk-planted'}")
+    project.write({".env": "MODE=development\nDB_PASSWORD=password\nAPI_KEY=sk-planted"})
+    expect = ['$.value == "development"', "$.password absent"]
+    assert project.probe("/value", "-e", expect[0], "-e", expect[1], "--save", "a").code == 0
+    assert all(each in (project.root / "freshcheck.toml").read_text() for each in expect)
+
+    secret = ("/value", "-e", '$.value != "sk-planted"')
+    assert "would write a secret" in project.probe(*secret, "--save", "b").json["error"]
+    assert project.probe(*secret).verdict == VERIFIED
+    assert "planted" not in project.freshcheck("receipt", "show", "--json").out
+    assert project.freshcheck("receipt", "replay", "--json").verdict == BAD_USAGE
+
+
+def test_a_credential_in_a_query_or_a_body_is_not_printed(project):
+    project.app(logic="value = lambda query: {**query, 'echo': 'two planted'}")
+    path, body = "/value?access_token=one-planted&token_type=bearer", '{"password": "two planted"}'
+    run = project.probe(path, "-d", body, "-e", "$.* exists")
+    assert run.json["expectations"][0]["actual"] == ["[redacted]", "bearer", "[redacted]"]
+    assert "planted" not in run.out
+
+
+def test_a_saved_body_file_is_found_from_the_root(project):
+    project.app().write({"api/body.json": "{}"})
+    line = "cd api && freshcheck probe /value -d @body.json -e '$.value exists' --save a"
+    assert project.run("sh", "-c", line).code == project.freshcheck("check").code == 0
+
+
+def test_a_committed_file_in_a_folder_named_like_data_is_covered(project):
+    project.app().write({"cache/policy.json": "old"}).commit().write({"cache/page.json": "old"})
+    project.probe("/value", "-e", "$.value exists")
+    project.edit("cache/page.json")
+    assert project.freshcheck("receipt", "verify").code == 0
+    project.edit("cache/policy.json")
+    assert project.freshcheck("receipt", "verify").code == 3

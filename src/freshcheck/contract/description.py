@@ -28,6 +28,7 @@ class Operation:
     body: Node | None
     responses: Mapping[str, Node]  # by "200", "2XX" or "DEFAULT"
     secured: bool  # it cannot be called without credentials
+    proofs: frozenset[frozenset[str]] = frozenset()  # each way to pass, as where its parts are sent
 
     @property
     def name(self) -> str:
@@ -74,9 +75,22 @@ def load(source: Source, *, prefix: str | None = None, mount: str = "") -> Descr
                 own.get("requestBody"),
                 _responses(own),
                 secured=bool(security) and all(security),
+                proofs=frozenset(_places(document, requirement) for requirement in security),
             )
             operations.append(operation)
     return Description(source.name(source.uri), tuple(operations))
+
+
+def _places(document: Node, requirement: Node) -> frozenset[str]:
+    """Two descriptions name a scheme as they like, so only where it travels is compared."""
+    schemes = document.get("components", {}).get("securitySchemes")
+    places = set()
+    for name in requirement:
+        scheme = schemes.get(name) if isinstance(schemes, dict) else None
+        if not isinstance(scheme, dict) or scheme.get("type") != "apiKey":
+            scheme = {"in": "header", "name": "authorization"}
+        places.add(f"the {scheme.get('in')} {str(scheme.get('name')).lower()}")
+    return frozenset(places)
 
 
 def _prefix(servers: Sequence[Node]) -> str:

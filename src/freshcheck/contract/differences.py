@@ -23,6 +23,8 @@ _Key = tuple[tuple[int, ...], tuple[int, ...], bool]
 # Where every schema leads to every other, one change would be named under each operation. So past
 # this many schemas from an operation, only those that no operation has reached yet are visited.
 _NEAR = 50
+# These formats rule no value out that a client would notice.
+_MERE_HINTS = (None, "int32", "int64", "float", "double", "password")
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class _Comparer:
     def operations(self, old: Operation, new: Operation) -> Iterator[Mismatch]:
         if old.secured != new.secured:
             yield _need("credentials", old.secured, new.secured, sent=True)
+        elif new.secured and not all(any(n <= o for n in new.proofs) for o in old.proofs):
+            yield Mismatch("", "credentials", _proofs(old), _proofs(new), True)
         yield from self._named(_parameters(old), _parameters(new), sent=True)
         bodies = old.body or Node(), new.body or Node()
         needs = [bool(body.get("required")) for body in bodies]
@@ -208,8 +212,10 @@ def _facets(old: Shape, new: Shape, sent: bool) -> Iterator[Mismatch]:
         was, now = old.facets.get(key), new.facets.get(key)
         if was != now:
             texts = (f"no {key}" if v is None else f"{key} {_json(v)}" for v in (was, now))
-            retyped = key == "format" and None not in (was, now)
-            breaks = retyped or (sent and key != "format" and _is_tighter(key, was, now))
+            if key == "format":
+                breaks = None not in (was, now) or (now if sent else was) not in _MERE_HINTS
+            else:
+                breaks = sent and _is_tighter(key, was, now)
             yield Mismatch("", "", next(texts), next(texts), breaks)
 
 
@@ -246,6 +252,10 @@ def _parameters(operation: Operation) -> dict[str, Node]:
         names = {"path": positions.get(each["name"]), "header": each["name"].lower()}
         found[f"{each['in']} parameter {names.get(each['in']) or each['name']}"] = each
     return found
+
+
+def _proofs(operation: Operation) -> str:
+    return " or ".join(sorted(" and ".join(sorted(proof)) for proof in operation.proofs))
 
 
 def _is_required(member: Node) -> bool:

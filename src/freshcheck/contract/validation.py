@@ -73,7 +73,9 @@ def _discriminating(name: str) -> Keyword:
         value = instance.get(field) if isinstance(instance, dict) else None
         if isinstance(value, str) and value in picks:
             return validator.descend(instance, picks[value])
-        return _STOCK[name](validator, branches, instance, schema)
+        # Alternatives may differ by a format that is not checked, as a URL and a blank do in DRF's.
+        blurred = any(b.get("format") not in (None, *_FORMATS.checkers) for b in branches)
+        return _STOCK["anyOf" if blurred else name](validator, branches, instance, schema)
 
     return union
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from ..runtime import disk, survey
@@ -22,7 +22,11 @@ _ROOT = PurePosixPath()
 _DEEPEST = 6
 _USUAL_FILES = ("main", "app", "asgi", "wsgi", "server", "application", "api", "__init__")
 _USUAL_NAMES = ("app", "application", "create_app", "make_app")
-_SIDESHOWS = frozenset({"example", "examples", "samples", "scripts", "benchmarks", "vendor"})
+_USUAL_PARTS = ("routers", "routes", "views", "models", "schemas", "database", "db", "crud")
+_ENTRY_POINTS = ("main", "wsgi", "asgi", "run", "server")
+_SIDESHOWS = frozenset(
+    {"example", "examples", "samples", "scripts", "tools", "mocks", "benchmarks", "vendor"}
+)
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ def find(root: Path, ignore: Sequence[str] = ()) -> list[App]:
         # `python -m` runs a `__main__`, and importing one may start a server of its own.
         if tree and not path.endswith("__main__.py"):
             apps += _apps_in(root, PurePosixPath(path), tree, makers, factories)
-    return sorted(apps, key=_rank)
+    return [_entry_point(root, app) if app.name else app for app in sorted(apps, key=_rank)]
 
 
 def _factories(
@@ -119,13 +123,53 @@ def _apps_in(
         for argument in (*node.args, *(each.value for each in node.keywords))
         if isinstance(argument, ast.Name)
     }
+    made: dict[str, App] = {}
     for name, value in filter(None, map(syntax.assigned, tree.body)):
         maker = syntax.called(value)
         if name not in mounted and (framework := makers.get(maker) or factories.get(maker)):
-            yield App(framework, file, home, name, False, folder, assembled=maker not in makers)
+            made[name] = App(framework, file, home, name, False, folder, maker not in makers)
+        elif maker.endswith("Middleware") and (inner := _wrapped(value)) in made:
+            made[name] = replace(made.pop(inner), name=name)
+    yield from made.values()
     for function, framework in _factories(tree, makers):
         if not syntax.needs_arguments(function):
             yield App(framework, file, home, function.name, True, folder)
+
+
+def _wrapped(call: ast.expr) -> str:
+    assert isinstance(call, ast.Call)
+    return getattr(call.args[0] if call.args else syntax.keyword(call, "app"), "id", "")
+
+
+def _entry_point(root: Path, app: App) -> App:
+    """The module that imports the app and then its routes, where the app's own imports none."""
+    module = app.target.partition(":")[0]
+    for file in (app.imports_from / f"{stem}.py" for stem in _ENTRY_POINTS):
+        tree = None if file == app.file or app.factory else syntax.parse(root / file, app.name)
+        body = tree.body if tree else []
+        imports = [node for node in body if isinstance(node, (ast.Import, ast.ImportFrom))]
+        own = [n for n in imports if isinstance(n, ast.ImportFrom) and n.module == module]
+        named = [a.asname or a.name for node in own for a in node.names if a.name == app.name]
+        serves = any(syntax.called(getattr(node, "value", None)) == "run" for node in body)
+        others = _imported(n for n in imports if n not in own)
+        if named and not serves and any(_holds(root / app.imports_from, top) for top in others):
+            return replace(app, file=file, name=named[0])
+    return app
+
+
+def _imported(nodes: Iterable[ast.AST]) -> set[str]:
+    """The first name of each absolute import."""
+    modules = []
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom) and not node.level:
+            modules.append(node.module or "")
+        elif isinstance(node, ast.Import):
+            modules += (alias.name for alias in node.names)
+    return {module.partition(".")[0] for module in modules}
+
+
+def _holds(folder: Path, module: str) -> bool:
+    return (folder / f"{module}.py").is_file() or any((folder / module).glob("*.py"))
 
 
 def _home(root: Path, file: PurePosixPath) -> PurePosixPath:
@@ -138,14 +182,13 @@ def _import_folder(
 ) -> PurePosixPath:
     """A package needs no `__init__.py`, so the file's own imports have a say too."""
     folders = [folder for folder in file.parents if folder.is_relative_to(home)]
-    tops, climb = set(), 0
-    for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and node.level:
-            climb = max(climb, node.level)
-        elif isinstance(node, ast.ImportFrom):
-            tops.add((node.module or "").partition(".")[0])
-        elif isinstance(node, ast.Import):
-            tops.update(alias.name.partition(".")[0] for alias in node.names)
+    tops = _imported(ast.walk(tree))
+    climb = max((n.level for n in ast.walk(tree) if isinstance(n, ast.ImportFrom)), default=0)
+    # A library's name says nothing: `celery.py` often lies beside the module that imports celery.
+    siblings = [top for top in tops if (root / file.parent / top).is_dir() or top in _USUAL_PARTS]
+    only_here = any(_holds(root / file.parent, t) and not _holds(root / home, t) for t in siblings)
+    if only_here and not climb and file.parent.name not in tops:
+        return file.parent
     for height, folder in enumerate(folders):
         is_package = (root / folder / "__init__.py").is_file() and folder.name != "src"
         is_named = folder.name in tops and not (root / folder / f"{folder.name}.py").exists()

@@ -190,8 +190,11 @@ def _by_name(matches: list[tuple[Location, Any]]) -> dict[object, tuple[Location
 
 def _without_circumstances(text: str, response: Response) -> str:
     """Blank the time, and the server's own address: the base runs on another port."""
-    if response.authority and response.authority in text:
-        text = re.sub(re.escape(response.authority) + r"(?!\d)", "\0server", text)
+    host, _, port = response.authority.rpartition(":")
+    if response.authority and port in text:
+        # Inside a redirect's query, the colon is escaped once or twice.
+        address = f"{re.escape(host)}(:|%(25)?3[Aa])" * bool(host) + re.escape(port)
+        text = re.sub(address + r"(?!\d)", "\0server", text)
     return clock.without_now(text, response.received)
 
 

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import re
+
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
+_OF_A_TABLE = re.compile(
+    r"(?i)<((?P<whole>html|body|template|script|table)|t[rdh]|tbody|thead|tfoot|caption|colgroup)\b"
+)
 _UNREAD = {"script", "style", "template"}
 # Elements that a browser sets apart, so that `<td>1</td><td>2</td>` does not read as "12".
 _SET_APART = {"br", "hr", "p", "div", "li", "dt", "dd", "tr", "td", "th", "option", "pre"}
@@ -20,18 +25,25 @@ def is_selector(selector: str) -> bool:
 
 def texts(selector: str, html: str) -> list[str]:
     """The text of each selected element, with runs of white space as one space."""
-    return [_text(element) for element in _select(LexborHTMLParser(html), selector)]
+    return [_text(element) for element in _select(_parse(html), selector)]
 
 
 def without(selector: str, html: str) -> str:
     """The page without the selected elements."""
-    page = LexborHTMLParser(html)
+    page = _parse(html)
     # Children go first, as they are freed with their parent.
     for element in reversed(_select(page, selector)):
         if element.tag == "html":
             return ""
         element.decompose()
     return page.html or ""
+
+
+def _parse(html: str) -> LexborHTMLParser:
+    """Outside a table, the parser drops the tags of the rows that htmx and its like are sent."""
+    first = _OF_A_TABLE.search(html)
+    is_a_fragment = first and not first["whole"]
+    return LexborHTMLParser(f"<table>{html}</table>" if is_a_fragment else html)
 
 
 def _select(page: LexborHTMLParser, selector: str) -> list[LexborNode]:

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..probe import credentials
-from ..probe.redaction import Redactor
+from ..probe.redaction import MASK, Redactor
 from ..probe.request import CREDENTIAL
 from ..runtime import envfiles
 
 _SCHEME = re.compile(r"(?i)(bearer|basic|token|digest)\s+")
-# A field in JSON, in a form or in a query.
-_FIELD = re.compile(
-    r"""(?P<head>(?P<key>[\w-]+)(?:(?P<json>"\s*:\s*")|=))"""
-    r"""(?P<value>(?(json)(?:[^"\\]|\\.)+|[^"&\s]+))"""
-)
+_LITERAL = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|(?<![\w.])\d+""")
+_ASSERTIONS = ("expect", "changed", "unchanged", "mask")
 
 
 class Concealer:
@@ -27,12 +25,13 @@ class Concealer:
     def __init__(self, root: Path) -> None:
         self.invented: dict[str, str] = {}
         self._in_arguments: dict[str, str] = {}
-        self._redactor = Redactor(root)
+        self._root, self._redactor = root, Redactor(root)
         in_files = (envfiles.values_in(path).items() for path in envfiles.files_in(str(root)))
         pairs = (*(pair for items in in_files for pair in items), *os.environ.items())
         self._names = {value: name for name, value in pairs if re.fullmatch(r"\w+", name)}
 
     def flags(self, flags: Mapping[str, Any]) -> dict[str, Any]:
+        rules: dict[str, Callable[[str], str]]
         rules = {"headers": self._header, "cookies": self._cookies, "user": self._user}
         rules |= dict.fromkeys(("path", "data", "form"), self._fields)
         words = [*flags.get("cmd", ()), flags.get("command") or ""]
@@ -41,7 +40,10 @@ class Concealer:
             self._in_arguments[secret] = self._variable(secret, "SECRET")
         rules |= dict.fromkeys(("cmd", "command"), self._argument)
         first = {key: _each(rules.get(key, str), value) for key, value in flags.items()}
-        return {key: _each(self._anywhere, value) for key, value in first.items()}
+        typed = " ".join(text for key in _ASSERTIONS for text in flags.get(key, ()))
+        redactor = Redactor(self._root, self.invented.values(), typed)
+        rules = dict.fromkeys(_ASSERTIONS, partial(_assertion, redactor))
+        return {key: _each(rules.get(key, self._anywhere), value) for key, value in first.items()}
 
     def text(self, text: str) -> str:
         return self._anywhere(self._fields(text))
@@ -72,12 +74,11 @@ class Concealer:
 
     def _fields(self, text: str) -> str:
         def conceal(match: re.Match[str]) -> str:
-            secret = CREDENTIAL.search(match["key"]) and not match["value"].startswith(("@", "<"))
-            return (
-                match["head"] + self._variable(match["value"], match["key"]) if secret else match[0]
-            )
+            if not credentials.is_secret(match):
+                return match[0]
+            return match["head"] + self._variable(match["value"], match["key"])
 
-        return _FIELD.sub(conceal, text)
+        return credentials.FIELD.sub(conceal, text)
 
     def _anywhere(self, text: str) -> str:
         for name, secret in self.invented.items():
@@ -95,6 +96,11 @@ class Concealer:
             self.invented[name] = secret
             return f"${{{name}}}"
         return f"${{{self._names[secret]}}}"
+
+
+def _assertion(redactor: Redactor, text: str) -> str:
+    """No variable is filled in there, so a secret gives way to what no replay can parse."""
+    return _LITERAL.sub(lambda m: m[0] if redactor.text(m[0]) == m[0] else MASK, text)
 
 
 def _each(rule: Any, value: Any) -> Any:

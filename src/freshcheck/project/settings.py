@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +21,15 @@ from ..probe.result import ProbeResult
 from ..probe.verdict import Verdict
 from ..runtime import store
 from .concealment import Concealer
+
+# A change from the base and a canary's line are true of one edit, and a check outlasts it.
+_SAVED = ("path", *REQUEST_KEYS, "expect", "unchanged", "mask", "repeatable", "reset")
+_NAMES_A_FILE = {
+    "data": "^@(.+)",
+    "headers": "^@(.+)",
+    "form": "=[@<]([^;]+)",
+    "cookies": "^([^=]+)$",
+}
 
 
 @contextlib.contextmanager
@@ -47,6 +58,12 @@ def require_savable(config: Config, name: str, flags: Mapping[str, Any]) -> None
             "--save needs an expectation that will still hold after the commit.",
             next="Add --expect '$.email exists' or the like.",
         )
+    concealed = Concealer(config.root).flags({key: flags[key] for key in _SAVED if key in flags})
+    if any(concealed[key] != list(flags[key]) for key in ("expect", "unchanged", "mask")):
+        raise UsageError(
+            "--save would write a secret into the settings: an expectation holds one.",
+            next="Expect something about it, such as `exists`, in place of the value itself.",
+        )
     if not name.strip() or any(table.get("name") == name for table in config.checks):
         raise UsageError(
             f"There is already a check named {name!r}." if name.strip() else "--save needs a name.",
@@ -70,9 +87,9 @@ def save_if_passed(
 def _save_probe(config: Config, name: str, flags: Mapping[str, Any]) -> tuple[Path, list[str]]:
     """Add a check. Returns its file, and the variables that now stand for its secrets."""
     concealer = Concealer(config.root)
-    # A change from the base and a canary's line are true of one edit, and a check outlasts it.
-    keys = ("path", *REQUEST_KEYS, "expect", "unchanged", "mask", "repeatable", "reset")
-    kept = concealer.flags({key: flags[key] for key in keys if flags.get(key)})
+    kept = concealer.flags({key: flags[key] for key in _SAVED if flags.get(key)})
+    for key in kept.keys() & _NAMES_A_FILE.keys():
+        kept[key] = [_from_the_root(config.root, _NAMES_A_FILE[key], text) for text in kept[key]]
     check = tomlkit.table()
     for key, value in {"name": name, **kept}.items():
         check[key] = [_string(item) for item in value] if isinstance(value, list) else value
@@ -90,6 +107,15 @@ def _save_probe(config: Config, name: str, flags: Mapping[str, Any]) -> tuple[Pa
             inline.update(check)
             checks.append(inline)
     return file, list(concealer.invented)
+
+
+def _from_the_root(root: Path, pattern: str, text: str) -> str:
+    """A check's files are looked for in the root, wherever the probe was typed."""
+    match = re.search(pattern, text)
+    if not match or os.path.isabs(match[1]) or not os.path.isfile(match[1]):
+        return text
+    name = os.path.relpath(Path.cwd().resolve() / match[1], root)
+    return text[: match.start(1)] + name + text[match.end(1) :]
 
 
 def _string(text: str) -> Any:

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from .. import state
-from ..change.listing import project_files
+from ..change.listing import project_files, tracked_files
 from ..config import Config
 from ..errors import UsageError
 from ..protocol import Kind, Report
@@ -27,8 +27,8 @@ def read(config: Config) -> dict[str, str]:
     except (UsageError, KeyError, AttributeError, TypeError):
         old = {}  # it only saves time
     index, tree, now = {}, {}, time.time_ns()
-    for path in project_files(config.root):
-        if names.is_data(path) or names.is_dotenv(path) or ignore.match(path):
+    for path in _without_data(config.root, project_files(config.root)):
+        if names.is_dotenv(path) or ignore.match(path):
             continue
         absolute = os.path.join(config.root, path)
         if status := disk.status_of(absolute):
@@ -41,6 +41,14 @@ def read(config: Config) -> dict[str, str]:
         with contextlib.suppress(OSError):
             state.save(index_path, {"files": index})
     return tree
+
+
+def _without_data(root: Path, paths: list[str]) -> list[str]:
+    """What somebody committed, like `cache/policy.json`, is not data for its folder's sake."""
+    data = set(filter(names.is_data, paths))
+    if by_folder := {path for path in data if not names.is_data(names.base(path))}:
+        data -= by_folder.intersection(tracked_files(root))
+    return [path for path in paths if path not in data]
 
 
 def digest(tree: Mapping[str, str]) -> str:
