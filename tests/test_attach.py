@@ -172,3 +172,8 @@ def test_a_servers_hook_still_reaches_the_app(project):
     hook = "def post_worker_init(worker):\n    worker.wsgi.app_context()\n"
     project.app("flask").write({"gunicorn.conf.py": hook})
     assert project.up("--command", "gunicorn app:app -b 127.0.0.1:{port}").get().value == "old"
+
+
+def test_a_servers_own_env_file_does_not_change_what_the_app_imports(project):
+    project.app("uvicorn").write({".env": "PYTHONPATH=stubs", "stubs/fastapi.py": "1 / 0"})
+    assert project.up("--command", f"{project.command} --env-file .env").get().value == "old"

@@ -173,6 +173,22 @@ def _hypercorn(module: Any) -> None:
     _after(module.WSGIWrapper, "__init__", "app", _wsgi)
 
 
+class _Posing:
+    """The wrapped app, with the attributes of the bare one, which gunicorn's hooks may use."""
+
+    def __init__(self, app: Any) -> None:
+        vars(self).update(_app=app, _wrapped=_wsgi(app))
+
+    def __call__(self, environ: Any, start_response: Any) -> Any:
+        return self._wrapped(environ, start_response)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("_app"), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self._app, name, value)
+
+
 def _gunicorn(module: Any) -> None:
     original = module.Worker.load_wsgi
 
@@ -181,7 +197,7 @@ def _gunicorn(module: Any) -> None:
         # Other packages' workers keep an app that is not WSGI under the same name.
         kinds = " ".join(kind.__module__ for kind in type(worker).__mro__)
         if not any(package in kinds for package in ("uvicorn", "aiohttp", "tornado", "sanic")):
-            worker.wsgi = _wsgi(worker.wsgi)
+            worker.wsgi = _Posing(worker.wsgi)
 
     module.Worker.load_wsgi = load_wsgi
 

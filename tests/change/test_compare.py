@@ -172,6 +172,21 @@ def test_canaries(old, new, expected):
     assert [(c.line, c.source, c.deleted) for c in found.canaries] == expected
 
 
+@pytest.mark.parametrize(
+    ("new", "expected"),
+    [
+        ("if x < 9:| if x:|  g(2)| else:|  g(1)|else:| g(3)", [[], ["g(2)"]]),
+        ("g(3 if x > 1 else 2 if x else 1)", [[], ["g(3 if x > 1 else 2 if x else 1)"]]),
+    ],
+)
+def test_old_code_deep_in_a_new_branch(new, expected):
+    assert [exercised("g(1)", new, x) for x in (0, 1)] == expected
+
+
+def test_statements_that_a_new_branch_parts():
+    assert all(exercised("g(1)|g(2)", "if x:| g(1)|else:| g(2)", x) for x in (0, 1))
+
+
 def test_a_header_ends_before_its_body_and_is_guarded_by_it():
     old, new = function("g(0)"), function("if (x and|  g()):| g(|  1)|g(0)")
     header, body = compare_source("app.py", old, new).canaries
@@ -216,6 +231,8 @@ def test_what_lies_outside_function_bodies(old, new, canaries, outside):
         ("app.py", None, {"removed": True}),
         ("shop/migrations/0002.py", B.encode(), {"migration": True, "outside": (1, 2)}),
         ("db/versions/a1.py", b"revision: str = 'a1'", {"migration": True, "outside": (1,)}),
+        ("migrations/v2_users.py", b"x = 1", {"migration": True, "outside": (1,)}),
+        ("migrations/users.py", b"x = 'CREATE TABLE a'", {"migration": True, "outside": (1,)}),
         ("birds/migrations/routes.py", b"x = 1", {"outside": (1,)}),
         ("a/migrations/b.py", b"class Migration(M): ...", {"migration": True, "outside": (1,)}),
         ("api/versions/v1.py", b"x = 1", {"outside": (1,)}),

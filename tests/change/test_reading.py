@@ -69,7 +69,7 @@ class TestChange:
 
     def test_what_is_part_and_what_is_certain(self, repo):
         repo.write(dict.fromkeys(["config.json", "README.md", "state.json", "Makefile"], "1"))
-        repo.commit({".gitignore": "*.no"})
+        repo.commit({".gitignore": "*.no", "cache/lru.go": "1"})
         never = [
             "a.py.swp",
             "conda/conda-meta/history",
@@ -81,7 +81,7 @@ class TestChange:
         ]
         certain = ["cache/lru.go", "config.json", "state.json", "templates/upload/a.html"]
         uncertain = ["Makefile", "README.md", "ab_test.py", "docs/conf.py", "out.json"]
-        uncertain += ["seed.json", "tests/test_a.py", "upload/a.html"]
+        uncertain += ["seed.json", "tests/test_a.py", "upload/a.html", "upload/a.js"]
         repo.write(dict.fromkeys([*never, *certain, *uncertain, "nested/a.py"], "x = 2"))
         repo.git("init", "nested")
         change = read_change(repo.root, ignore=["gen/**"])

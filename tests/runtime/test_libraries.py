@@ -95,6 +95,18 @@ def test_a_size_taken_at_boot(project):
     assert seen(server) == (3, "stale")
 
 
+def test_a_size_that_was_only_a_check_of_a_file_read_live(project):
+    logic = """
+        import os
+
+        assert os.path.getsize("data.json")
+        value = lambda _: {"value": open("data.json").read()}
+    """
+    server = project.app(logic=logic).write({"data.json": "old"}).up()
+    project.edit("data.json")
+    assert seen(server) == ("newer", "fresh")
+
+
 def test_the_version_of_an_installed_package(project):
     logic = """
         from importlib import metadata
@@ -114,13 +126,23 @@ def test_the_version_of_an_installed_package(project):
 
 def test_a_bundle_that_starlette_served_and_a_build_replaced(project):
     mount = "app.mount('/static', StaticFiles(directory='dist'))"
-    project.app("uvicorn").write({"dist/app-1.js": "old"})
+    logic = """
+        import functools, pathlib
+        from concurrent.futures import ThreadPoolExecutor
+
+        read = lambda: ThreadPoolExecutor().submit(pathlib.Path("dist/a.html").read_text).result()
+        page = functools.cache(read)
+        value = lambda _: {"value": page()}
+    """
+    project.app("uvicorn", logic).write({"dist/app-1.js": "old", "dist/a.html": "old"})
     project.edit("app.py", "app = FastAPI()", f"app = FastAPI()\n{mount}")
     project.edit("app.py", "import logic", "import logic\nfrom fastapi.staticfiles import *")
     server = project.up()
-    assert server.get("/static/app-1.js").body == b"old"
+    assert server.get("/static/app-1.js").body == server.get("/static/a.html").body == b"old"
     (project.root / "dist/app-1.js").rename(project.root / "dist/app-2.js")
     assert seen(server) == ("old", "fresh")
+    project.edit("dist/a.html")
+    assert seen(server) == ("old", "unknown")
 
 
 def test_a_server_under_eventlet(project):
@@ -177,6 +199,9 @@ def test_an_installed_copy_of_a_namespace_package(project, home):
 def test_dependencies_packed_into_the_project_are_no_copy_of_it(project):
     module = {"library/__init__.py": ""}
     project.env["PYTHONPATH"] = str(project.beside("site-packages").write(module).root)
-    project.write({"package/library/__init__.py": "", "package/library-1.dist-info/RECORD": ""})
+    record = {"package/library-1.dist-info/RECORD": "library/__init__.py,,"}
+    project.write({"package/library/__init__.py": "", **record})
     project.app(logic="import library\nvalue = lambda _: {'value': 'old'}")
     assert project.freshcheck("up", "--json").verdict == FRESH
+    project.write(dict.fromkeys(record, "other/__init__.py,,"))
+    assert project.probe(*ASK).verdict == STALE

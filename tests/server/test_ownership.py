@@ -290,6 +290,8 @@ def test_a_port_that_the_server_connects_to_is_not_taken_for_its_own(command, po
         ("node /home/dev/shop/vite", "make dev", False),
         ("python uvicorn payments:app", "uvicorn app:app --port {port}", False),
         ("python flask --app mock run", "flask --app shop run", False),
+        ("python mkdocs serve", "uv run serve --port {port}", False),
+        ("python uvicorn billing.main:app", "uvicorn users.main:app", False),
         ("python other.py", "python", False),
     ],
 )
@@ -321,3 +323,11 @@ def test_a_restart_never_hands_on_what_a_launcher_took_from_an_older_env_file(pr
     assert server.get().state == "stale"
     command = ("--command", f"dotenv run -- {project.command}")
     assert project.probe(*ASK, *command).verdict == VERIFIED
+
+
+@pytest.mark.parametrize("added", [True, False])
+def test_a_touch_of_the_env_file_does_not_hold_up_a_restart(project, added):
+    project.app("gunicorn", added=added).configure().write({".env": "A=1\nB=${A}/x"})
+    project.start(f"dotenv run -- {project.command}").get()
+    (project.root / ".env").touch()
+    assert project.probe(*ASK).verdict == VERIFIED

@@ -16,6 +16,10 @@ from .shapes import Shapes
 from .source import FUNCTIONS, Source, parse
 
 _REVISION = re.compile(rb"^revision\s*(:[^=\n]+)?=", re.MULTILINE)
+_MIGRATES = re.compile(
+    rb"(?im)^(revision\b|steps\b|class \w*Migration|(async )?def (up(grade)?|migrate|forwards?)\b)"
+    rb"|\b(create|alter|drop) +(table|index)\b"
+)
 
 
 def compare_source(path: str, old: bytes | None, new: bytes | None) -> FileChange | None:
@@ -72,10 +76,10 @@ def _compare(path: str, old: Source, new: Source) -> FileChange | None:
 
 
 def _is_migration(path: str, content: bytes) -> bool:
-    *folders, name = path.split("/")
-    revision = bool(_REVISION.search(content))
+    folders = path.split("/")[:-1]
+    if path.endswith("/__init__.py"):
+        return False
     if "migrations" not in folders:
-        return "versions" in folders and revision
-    # Every tool numbers its migrations, and an app may have other code in a folder of that name.
-    numbered = bool(re.search(r"^\d|\d{3}", name))
-    return numbered or revision or b"class Migration(" in content
+        return "versions" in folders and bool(_REVISION.search(content))
+    # An app may have other code in a folder of that name.
+    return bool(re.search(r"\d", path.rpartition("migrations/")[2]) or _MIGRATES.search(content))

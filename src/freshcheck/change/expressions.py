@@ -32,10 +32,8 @@ def narrow(old: ast.AST, new: ast.AST, shapes: Shapes) -> list[Spot] | None:
         return []
     if isinstance(new, ast.BoolOp):
         return _operands(old, new, shapes)
-    if isinstance(new, ast.IfExp):
-        for kept, other in ((new.orelse, new.body), (new.body, new.orelse)):
-            if shapes.same(old, kept):
-                return [(None, other)]
+    if others := _other_arms(old, new, shapes):
+        return others
     if type(old) is not type(new):
         return None
     if isinstance(old, ast.Lambda) and isinstance(new, ast.Lambda):
@@ -97,6 +95,17 @@ def _within(old: ast.AST | None, new: ast.expr, shapes: Shapes) -> list[Spot]:
     if inner is None:
         return [(old, new.value if isinstance(new, ast.Starred) else new)]
     return inner
+
+
+def _other_arms(old: ast.AST, new: ast.AST, shapes: Shapes) -> list[Spot]:
+    """The rest of a new `a if b else c`, if the old expression is one of its arms."""
+    if isinstance(new, ast.IfExp):
+        for kept, other in ((new.orelse, new.body), (new.body, new.orelse)):
+            if shapes.same(old, kept):
+                return [(None, other)]
+            if inner := _other_arms(old, kept, shapes):
+                return [(None, other), *inner]
+    return []
 
 
 def _operands(old: ast.AST, new: ast.BoolOp, shapes: Shapes) -> list[Spot] | None:

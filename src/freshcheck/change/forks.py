@@ -18,7 +18,7 @@ Arm = tuple[ast.AST, str]
 class Fork:
     node: ast.AST
     arm: Arm
-    old: list[ast.AST]  # the statements that moved into the arm, unchanged
+    old: list[ast.AST]  # what ran in the arm's stead, some of which it still holds
 
 
 def find_forks(
@@ -29,26 +29,35 @@ def find_forks(
     unchanged = [(i, j) for i, j in pairs if shapes.same(old[i], new[j])]
     for gone, fresh, _ in gaps(old, new, unchanged):
         for node in fresh:
-            fork = _fork(node, gone, shapes)
+            arm, moved = _likest_arm(node, gone, shapes)
             # An `if` that was there already, and took in its neighbours, changes when they run.
-            if fork and (node not in partners or partners[node] in fork.old):
-                gone = [statement for statement in gone if statement not in fork.old]
-                yield fork
+            if moved and (node not in partners or partners[node] in moved):
+                old_arm = [s for s in gone if s in moved or s not in partners.values()]
+                gone = [statement for statement in gone if statement not in old_arm]
+                yield Fork(node, arm, old_arm)
 
 
-def _fork(node: ast.AST, gone: Sequence[ast.AST], shapes: Shapes) -> Fork | None:
+def _likest_arm(
+    node: ast.AST, gone: Sequence[ast.AST], shapes: Shapes
+) -> tuple[Arm, list[ast.AST]]:
+    """With those of the old statements that it holds unchanged."""
     arms = _arms(node, gone, shapes)
     held = {arm: set(map(shapes.of, shapes.live(getattr(*arm)))) for arm in arms}
     if len(held) < 2:
-        return None
+        return (node, ""), []
     wanted = set(map(shapes.of, gone))
     arm = max(held, key=lambda each: likeness(wanted, held[each]))
-    moved = [statement for statement in gone if shapes.of(statement) in held[arm]]
-    return Fork(node, arm, moved) if moved else None
+    return arm, [statement for statement in gone if shapes.of(statement) in held[arm]]
 
 
-def _arms(node: ast.AST, gone: Sequence[ast.AST], shapes: Shapes) -> list[Arm]:
+def _arms(node: ast.AST, gone: Sequence[ast.AST], shapes: Shapes) -> Iterator[Arm]:
+    """Its own, and those of the new branches inside them."""
+    arms: list[Arm] = [(case, "body") for case in getattr(node, "cases", ())]
+    tests = {shapes.of(statement.test) for statement in gone if isinstance(statement, ast.If)}
     if isinstance(node, ast.If):
-        tests = {shapes.of(statement.test) for statement in gone if isinstance(statement, ast.If)}
-        return [(branch.node, branch.block) for branch in unfold(node, shapes, tests)]
-    return [(case, "body") for case in getattr(node, "cases", ())]
+        arms = [(branch.node, branch.block) for branch in unfold(node, shapes, tests)]
+    for arm in arms:
+        yield arm
+        for inner in getattr(*arm):
+            if not (isinstance(inner, ast.If) and shapes.of(inner.test) in tests):
+                yield from _arms(inner, gone, shapes)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from ..protocol import Cause
 from ..stamp import State
+from . import disk
 from .ledger import Ledger
 from .places import Zone
 from .survey import Survey
@@ -20,12 +22,7 @@ class Copies:
         #: For each importable top-level name, the folders of the project that offer it.
         self._homes: dict[str, set[str]] = defaultdict(set)
         bases = {folder for folder, held in found.folders.items() if _is_a_base(folder, held)}
-        installed = tuple(
-            folder
-            for folder, held in found.folders.items()
-            if folder and any(name.endswith(".dist-info") for name in held)
-        )
-        # What `pip install --target` filled holds the dependencies, not the project.
+        installed = tuple(_installed(ledger.places.root, found))
         for path in (path for path in self._sources if not path.startswith(installed)):
             parts, home = path.split("/"), ""
             for depth, part in enumerate(parts, 1):
@@ -66,6 +63,14 @@ class Copies:
                 reason = f"the process imported {theirs} in place of {ours}"
                 self._ledger.condemn(ours, State.STALE, Cause.COPY, reason)
                 return
+
+
+def _installed(root: str, found: Survey) -> Iterator[str]:
+    """What `pip install --target` put into the project: dependencies, and no part of it."""
+    for folder, held in found.folders.items():
+        for name in (name for name in held if name.endswith(".dist-info")):
+            record = disk.read_text(os.path.join(root, folder, name, "RECORD"))
+            yield from (folder + top for top in {*re.findall(r"(?m)^[^/,]+(?:/|\.py)", record)})
 
 
 def _is_a_base(folder: str, held: Container[str]) -> bool:

@@ -72,8 +72,6 @@ class Ledger:
         self._accept_own_write(entry)
         if kind is not Kind.FILE:
             entry.kind = kind
-        if self.booting and digest != disk.ABSENT:
-            self._accept_generated(entry)
         old = entry.holders.get(site)
         if old and (old.digest, old.code) == (digest, code):
             return
@@ -83,6 +81,10 @@ class Ledger:
         if GUESS in entry.holders and not self.booting and not self.guess_stands(path):
             entry.holders.pop(GUESS, None)
         self.news.append(path)
+
+    def release(self, path: str, site: Hashable) -> None:
+        if (entry := self.contents.get(path)) and entry.holders.pop(site, None):
+            self.news.append(path)
 
     def linger(self, path: str, site: Hashable) -> None:
         """What the code at `site` took may stay in use, though it is about to take it anew."""
@@ -184,12 +186,6 @@ class Ledger:
     def _accept_own_write(self, entry: Content) -> None:
         if entry.kind is Kind.FILE and self.writes.settle(entry.path):
             self._rebase(entry)
-
-    def _accept_generated(self, entry: Content) -> None:
-        """The app missed the file, ran a program, and now takes it: that program made it."""
-        for site, holder in list(entry.holders.items()):
-            if holder.digest == disk.ABSENT and holder.at <= self.writes.delegated_at:
-                entry.holders.pop(site, None)
 
     def _rebase(self, entry: Content) -> None:
         now = self.disk.digest(entry.path)

@@ -83,12 +83,9 @@ def is_litter(path: str) -> bool:
 
 def is_data(path: str) -> bool:
     """The kind of thing that an app writes: a database, a log, an upload, a cache."""
-    if _DATA.search(path):
-        return True
-    # `internal/cache/lru.go` and `templates/upload/form.html` only have such a folder's name.
-    return _under(path, DATA_FOLDERS) and not (
-        suffix(path) in CODE_SUFFIXES or _under(path, TEMPLATE_FOLDERS)
-    )
+    # `templates/upload/form.html` only has such a folder's name.
+    is_source = path.endswith(".py") or _under(path, TEMPLATE_FOLDERS)
+    return bool(_DATA.search(path)) or (_under(path, DATA_FOLDERS) and not is_source)
 
 
 def is_tooling(path: str) -> bool:

@@ -25,6 +25,7 @@ from .places import Zone
 from .scans import Scans
 
 _MEASURING = frozenset({"genericpath", "getsize", "getmtime", "pathlib", "stat"})
+_MEASURED = "measured"
 _STATIC_LIMIT = 20_000
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 
@@ -53,8 +54,6 @@ class Observer:
             "shutil.rmtree": lambda _, path, *rest: self._adopt(path),
             "sqlite3.connect": lambda _, path: self._adopt(path),
             "ctypes.dlopen": lambda _, path: self._load(path, Kind.LIBRARY),
-            "subprocess.Popen": lambda *_: ledger.writes.delegate(),
-            "os.system": lambda *_: ledger.writes.delegate(),
             "import": self._import,
             "cpython.run_file": lambda _, path: self._load(path, Kind.MODULE),
         }
@@ -140,8 +139,11 @@ class Observer:
             return
         if caller.finder and path.endswith((".py", ".pyc")):
             return
-        if caller.nameless and path in self._static:
+        if caller.package in ("anyio", "starlette") and path in self._static:
+            self._static.discard(path)
             caller = caller._replace(file_server=True)
+        if caller.own and not self._ledger.booting:
+            self._ledger.release(path, _MEASURED)  # it is read live, so that was only a check
         if caller.package == "jinja2" and jinja.is_held_by_an_importer(frame):
             self._ledger.linger(path, caller.site)
         digest = self._ledger.disk.digest(path)
@@ -179,7 +181,8 @@ class Observer:
         if caller and (caller.own or caller.package == "mako") and caller.through <= _MEASURING:
             digest = self._ledger.disk.digest(path)
             if digest != disk.SPECIAL and not names.is_data(self._places.relative(path)):
-                self._ledger.take(path, Kind.FILE, caller.site, Grip.KEPT, digest)
+                site = _MEASURED if caller.own else caller.site
+                self._ledger.take(path, Kind.FILE, site, Grip.KEPT, digest)
 
     def _followed(self, frame: FrameType | None, target: object) -> None:
         link = self._path(target)

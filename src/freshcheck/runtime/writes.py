@@ -23,7 +23,6 @@ class Writes:
         self._pending: dict[str, float] = {}
         self._wholly: set[str] = set()
         self.untold: deque[str] = deque(maxlen=_LIMIT)  # see `share`
-        self.delegated_at = 0.0  # when the app last ran another program
 
     def announce(self, path: str) -> None:
         self.paths[path] = None
@@ -39,9 +38,6 @@ class Writes:
         self.announce(path)
         if len(self._wholly) < _LIMIT:
             self._wholly.add(path)
-
-    def delegate(self) -> None:
-        self.delegated_at = time.time()
 
     def share(self) -> None:
         """Tell the other workers of the latest writes: one of them may have read those files."""

@@ -28,6 +28,8 @@ from .commands import Command
 from .processes import Identity, ask
 
 BOOTSTRAP = str(Path(protocol.__file__).parent / "runtime" / "bootstrap")
+# Up to the program, whose own `--env-file` comes too late for the import path.
+_UV_OPTIONS = r"\buv run\b.*?(?= (python[\d.]*|uvicorn|granian|flask)\b|$)"
 
 # Unreaped children would linger as zombies in a program that uses the Python API.
 _children: dict[str, subprocess.Popen[bytes]] = {}
@@ -199,7 +201,10 @@ def _attached(launch: Launch, recipe: Recipe, heal: bool) -> dict[str, str]:
 
 def _python_path_to_come(recipe: Recipe) -> str:
     """What `uv run --env-file` would have set. It overrides no variable, so ours would hide it."""
-    files = re.findall(r"""--env-file[= ]['"]?([^\s'"]+)""", commands.text(recipe.command))
+    options = re.search(_UV_OPTIONS, commands.text(recipe.command))
+    if options is None:
+        return ""
+    files = re.findall(r"""--env-file[= ]['"]?([^\s'"]+)""", options[0])
     values: dict[str, str] = {}
     for file in files or recipe.env.get("UV_ENV_FILE", "").split():
         values |= envfiles.values_in(str(recipe.folder / file))

@@ -98,14 +98,14 @@ class Server(NamedTuple):
         report = self.greeting.report if self.greeting else None
         at_fault = {recipe.root / fault.path for fault in (report.faults if report else ())}
         for path in {*envfiles.files_in(str(recipe.root)), *envfiles.files_in(str(recipe.folder))}:
-            if (disk.changed_at(path) or 0) <= started:
-                continue
             values = envfiles.values_in(path)
             inherited = values.keys() & recipe.env.keys()
             was_exported = bool(inherited) and 2 * len(inherited) >= len(values)
-            if any(recipe.env[key] != values[key] for key in inherited) or (
-                was_exported and (inherited != values.keys() or Path(path) in at_fault)
-            ):
+            # Each launcher expands variables and escapes in its own way.
+            plain = (key for key, value in values.items() if not {"$", "\\"} & {*value})
+            differs = any(recipe.env.get(key) != values[key] for key in plain)
+            touched = (disk.changed_at(path) or 0) > started
+            if was_exported and touched and (Path(path) in at_fault if report else differs):
                 return os.path.relpath(path, recipe.root)
         return None
 

@@ -32,11 +32,18 @@ def serves_the_app(argv: Sequence[str], command: commands.Command | None) -> boo
     """Whether it is what `command` starts, or a dev server that names no other app."""
     words, ours = _words(argv), _words([commands.text(command or "")])
     theirs, named = _apps(words), _apps(ours)
-    if theirs and named and theirs.isdisjoint(named):
+    # `app` may be `src.app` from another folder, but `users.main` is not `billing.main`.
+    same = any(a.endswith(b) or b.endswith(a) for a in theirs for b in named)
+    if theirs and named and not same:
         return False
-    main = {w for w in ours if re.fullmatch(r"[A-Za-z][\w.:-]*", w)}
-    main = {word for word in main if not re.fullmatch(_LAUNCHER, word)}
-    return is_dev_server(argv) or (bool(main) and main <= {*words})
+    running, main = _main(words), _main(ours)
+    return is_dev_server(argv) or (bool(main) and main[:1] == running[:1] and {*main} <= {*running})
+
+
+def _main(words: Sequence[str]) -> list[str]:
+    """The program and its plain arguments."""
+    plain = (word for word in words if re.fullmatch(r"[A-Za-z][\w.:-]*", word))
+    return [word for word in plain if not re.fullmatch(_LAUNCHER, word)]
 
 
 def _words(argv: Sequence[str]) -> list[str]:
@@ -46,7 +53,7 @@ def _words(argv: Sequence[str]) -> list[str]:
 
 
 def _apps(words: Sequence[str]) -> set[str]:
-    """The last part of each module that is named as the app."""
+    """Each module that is named as the app, after a dot."""
     specs = [word for word in words if re.fullmatch(r"[A-Za-z_][\w.]*:[A-Za-z_].*", word)]
     specs += [word for flag, word in pairwise(words) if flag in ("--app", "-A")]
-    return {spec.partition(":")[0].removesuffix(".py").rpartition(".")[2] for spec in specs}
+    return {"." + spec.partition(":")[0].removesuffix(".py") for spec in specs}

@@ -14,7 +14,8 @@ from typing import Any
 from .. import state
 from ..config import Config
 from ..errors import StrangerError, UnreachableError, UsageError
-from ..protocol import Cause
+from ..protocol import Cause, Report
+from ..runtime import disk
 from ..stamp import State
 from . import (
     commands,
@@ -102,7 +103,8 @@ class Session:
         once = functools.cache(meanwhile)
         self.server = self._serve(once)
         once()
-        if self.restarted and self._discard_old_bytecode(self.server):
+        report = self.server.greeting.report if self.server.greeting else None
+        if self.restarted and report and report.faults and _clear_the_way(self.config.root, report):
             return self.start_again()
         return self.server
 
@@ -241,18 +243,6 @@ class Session:
         if self.config.build:
             commands.run("build", self.config.build, folder, root=self.config.root)
 
-    def _discard_old_bytecode(self, server: Server) -> bool:
-        """A server that freshcheck attached has done this itself. Others need a second start."""
-        report = server.greeting.report if server.greeting else None
-        if report is None:
-            return False
-        old = [self.config.root / f.path for f in report.faults if f.cause is Cause.BYTECODE]
-        for source in old:
-            for cache in (source.parent / "__pycache__").glob(f"{source.stem}.*.pyc"):
-                with contextlib.suppress(OSError):
-                    cache.unlink()
-        return bool(old)
-
     @contextlib.contextmanager
     def other_tree(self, root: Path, scratch: Path) -> Iterator[Server]:
         """Serve a copy of the project that lies in `scratch`, for the length of the block."""
@@ -289,3 +279,18 @@ class Session:
             raise UnreachableError("The command has no {port}, and its one port is in use.")
         launch.stop()
         return launch
+
+
+def _clear_the_way(root: Path, report: Report) -> bool:
+    """Whether a second start will cure a fault of the first.
+
+    A server that is not attached runs old bytecode until that is removed. And a first boot may miss
+    a file, have another program generate it, and so look stale.
+    """
+    old = [root / fault.path for fault in report.faults if fault.cause is Cause.BYTECODE]
+    for source in old:
+        for cache in (source.parent / "__pycache__").glob(f"{source.stem}.*.pyc"):
+            with contextlib.suppress(OSError):
+                cache.unlink()
+    missed = {each.path for each in report.inputs if disk.ABSENT in each.digests}
+    return bool(old) or any(fault.path in missed for fault in report.faults)
