@@ -14,6 +14,7 @@ BENCHMARKS = {
     "apps": in_the_server.real_apps,
     "memory": in_the_server.memory,
     "probe": commands.probe,
+    "crowd": commands.crowd,
     "watch": commands.watch,
     "help": commands.help_text,
     "hook": commands.hook,

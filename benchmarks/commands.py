@@ -71,6 +71,20 @@ def _probe_rows(name, make, *, running=False):
             yield row("A probe with no restart, as a spare's floor", *NEVER, at_most=0.5)
 
 
+def crowd():
+    """A desktop runs hundreds of processes, and a probe has to find its server among them."""
+
+    def among_others():
+        with rig.bystanders(300):
+            return _probe(project)
+
+    with rig.scratch() as project:
+        project.app("uvicorn", LOGIC.format(0)).commit().up()
+        times = alternate(9, among_others, lambda: _probe(project))
+    what = "A probe that replaces a server among 300 other processes, against among none"
+    yield ratio_row(what, *times, "s", at_most=1.25)
+
+
 def watch():
     """Django's app runs under all three reloaders. The other two are raced at home as well."""
     everyone = {

@@ -1,7 +1,9 @@
 """What the benchmarks share: a row of the table, alternating samples, and the apps."""
 
 import contextlib
+import socket
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -59,6 +61,18 @@ def scratch():
         project = Project(Path(folder).resolve() / "shop")
         with contextlib.closing(project):
             yield project
+
+
+@contextlib.contextmanager
+def bystanders(count):
+    """Idle processes that each hold a socket."""
+    with contextlib.ExitStack() as stack:
+        for _ in range(count):
+            with socket.socket() as held:
+                idle = subprocess.Popen(["sleep", "600"], cwd="/", pass_fds=[held.fileno()])
+            stack.enter_context(idle)
+            stack.callback(idle.kill)
+        yield
 
 
 def attached(project):
