@@ -176,6 +176,7 @@ def test_canaries(old, new, expected):
     ("new", "expected"),
     [
         ("if x < 9:| if x:|  g(2)| else:|  g(1)|else:| g(3)", [[], ["g(2)"]]),
+        ("if x:| if x < 9:|  g(2)| else:|  g(1)|else:| g(1)", [[], ["g(2)"]]),
         ("g(3 if x > 1 else 2 if x else 1)", [[], ["g(3 if x > 1 else 2 if x else 1)"]]),
     ],
 )

@@ -79,7 +79,13 @@ class TestChange:
             "env/pyvenv.cfg",
             "env/bin/a.py",
         ]
-        certain = ["cache/lru.go", "config.json", "state.json", "templates/upload/a.html"]
+        certain = [
+            "cache/lru.go",
+            "config.json",
+            "routes/upload/a.js",
+            "state.json",
+            "templates/upload/a.html",
+        ]
         uncertain = ["Makefile", "README.md", "ab_test.py", "docs/conf.py", "out.json"]
         uncertain += ["seed.json", "tests/test_a.py", "upload/a.html", "upload/a.js"]
         repo.write(dict.fromkeys([*never, *certain, *uncertain, "nested/a.py"], "x = 2"))

@@ -115,6 +115,7 @@ def chosen(project, monkeypatch, files, folder="."):
         ({"shop/__init__.py": FACTORY, "run.py": "web = create_app(1)"}, "flask --app run:web"),
         ({"examples/app.py": FASTAPI, "a/b/web.py": FASTAPI}, "uvicorn web:app --app-dir a/b"),
         ({"tools/mock.py": FASTAPI, "api/manage.py": "import django"}, "cd api && python manage"),
+        ({"x.py": "a = Flask(1)\nb = DispatcherMiddleware(a)"}, "flask --app x:a"),
         ({"x.py": "a = FastAPI()\nb = CORSMiddleware(a)"}, "uvicorn x:b"),
         (
             {"app.py": FASTAPI, "main.py": "from app import app\nimport routes", "routes.py": ""},

@@ -1,5 +1,7 @@
 """A flip exercises the edit only if the code is what flipped it."""
 
+import re
+
 import pytest
 
 from tests.scratch import UNPROVEN, VERIFIED
@@ -27,7 +29,8 @@ def shop(project):
 
 
 def assert_no_credit(run):
-    assert run.verdict == UNPROVEN and "not because of its code" in run.json["notes"][-1]
+    assert (run.verdict, run.json["ground"]) == (UNPROVEN, "not-run")
+    assert re.search("not because of its code|not give this answer either", run.json["notes"][-1])
 
 
 def test_what_a_restart_forgets(shop):
@@ -62,6 +65,30 @@ def test_a_real_flip_beside_those(shop, path, running):
     assert (run.verdict, run.json["ground"]) == (VERIFIED, "flipped")
 
 
+def test_a_constant_is_only_loaded_where_no_copy_can_answer(shop):
+    shop.edit("logic.py", "1, []", "22, []")
+    run = shop.probe("/beside", "-e", "$.value == true")
+    assert (run.verdict, run.json["ground"]) == (VERIFIED, "loaded")
+
+
+def test_the_old_code_is_not_the_last_to_write_to_a_shared_store(project):
+    store = project.root.parent / "store"
+    logic = f"""
+        open({str(store)!r}, "w").write("old")
+        value = lambda _: {{"value": open({str(store)!r}).read()}}
+    """
+    server = project.app(logic=logic).commit().up()
+    project.edit("logic.py", '"old"', '"newer"')
+    assert project.probe("/value", "-e", '$.value == "newer"').verdict == VERIFIED
+    assert server.get().value == "newer"
+
+
+def test_a_new_settings_file_that_the_command_names_stays_out_of_the_base(project):
+    logic = "import os, sys\nVALUE = os.path.exists(sys.argv[2])\nvalue = lambda _: {'v': VALUE}"
+    project.app(logic=logic, command="python app.py {port} local.json").commit()
+    assert project.write({"local.json": "{}"}).probe("/value", "--changed", "$.v").code == 0
+
+
 def test_an_edited_test_does_not_cost_the_running_server_its_before(shop):
     shop.write({".env": "A=old", "tests/test_a.py": "old = 1"}).commit().up()
     shop.edit(".env")
@@ -80,3 +107,20 @@ def test_a_makefile_counts_if_the_settings_use_it(shop, build, verdict):
     shop.configure(command=shop.command, build=build).write({"Makefile": "old:"}).commit()
     shop.edit("Makefile")
     assert shop.probe("/sent", "-X", "POST", "-e", "$.limit == 1").verdict == verdict
+
+
+def test_old_code_that_fails_on_the_migrated_database_gives_no_before(project):
+    logic = "value = lambda _: {'title': 'Hi', 'b': open('dev.db').read().index('old')}"
+    project.app(logic=logic).write({"dev.db": "old"}).commit().write({"migrations/0002.py": ""})
+    project.edit("dev.db")
+    project.edit("logic.py")
+    run = project.probe("/value", "--changed", "$.title")
+    assert run.verdict == UNPROVEN and "new migrations" in run.json["notes"][-1]
+
+
+@pytest.mark.parametrize("page", ["templates/mail.txt", "content/about.md"])
+def test_a_served_text_is_no_doc(project, page):
+    logic = f"ping = lambda _: {{'ok': True}}\nvalue = lambda _: {{'value': open({page!r}).read()}}"
+    project.app(logic=logic).write({page: "old"}).commit().up().get()
+    project.edit(page)
+    assert project.probe("/ping", "-e", "$.ok == true").verdict == UNPROVEN

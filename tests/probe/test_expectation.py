@@ -75,6 +75,7 @@ PAGE = Response(
         (PAGE, 'css a[title="a > b exists"] exists', "css a[title~='c'] exists"),
         (PAGE, 'css tr == "1 2"', "css td == 1"),
         (Response(200, body=b'<tr class="a"><td>B</td></tr>'), 'css td == "B"', "css tr.a absent"),
+        (Response(200, body=b"<tr><td>B</td></tr>"), "css table absent", "css tr absent"),
         (PAGE, "css .error absent", "$.error absent"),
         (USER, "$.error absent", "css .error absent"),
     ],

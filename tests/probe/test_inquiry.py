@@ -414,3 +414,21 @@ def test_the_base_does_not_write_to_a_database_named_by_its_full_path(project, w
         project.env["DATABASE"] = url
     assert project.probe("/value", "--changed", "$.value").verdict == VERIFIED
     assert (project.root / "dev.db").read_text() == "newer"
+
+
+def test_a_syntax_error_does_not_cost_up_the_running_server(project):
+    server = project.app().up()
+    project.edit("logic.py", "def ", "def def ")
+    assert project.freshcheck("up", "--json").verdict == UNREACHABLE
+    assert server.get().value == "old"
+
+
+@pytest.mark.parametrize(("exit_code", "spared"), [(1, True), (0, False)])
+def test_a_server_on_another_python_has_the_last_word_on_syntax(project, exit_code, spared):
+    python = project.beside("other").write({"python": f"#!/bin/sh\nexit {exit_code}\n"}).root
+    (python / "python").chmod(0o755)
+    poses = f"import sys\nsys.version, sys.executable = '3.99.0 ', '{python}/python'\n"
+    server = project.app(logic=poses + "value = lambda _: {'value': 'old'}").up()
+    project.edit("logic.py", "import sys", "import import")
+    assert project.probe("/value", "-e", "$.value exists").verdict == UNREACHABLE
+    assert server.is_listening() == spared

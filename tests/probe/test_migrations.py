@@ -87,7 +87,7 @@ def test_django(project):
 
 @pytest.mark.parametrize(("zone", "edited"), [("America/Chicago", False), ("Asia/Tokyo", True)])
 def test_django_in_local_time(project, zone, edited):
-    django(project.commit(), f"USE_TZ = False\nTIME_ZONE = {zone!r}")
+    django(project.commit(), f"USE_TZ = False\nTIME_ZONE = {{}}.get('ZONE', {zone!r})")
     assert project.run("python", "manage.py", "migrate").code == 0
     if edited:
         project.edit("shop/migrations/0001_initial.py")

@@ -228,7 +228,10 @@ def test_a_saved_expectation_means_what_it_meant(project):
 
 def test_a_credential_in_a_query_or_a_body_is_not_printed(project):
     project.app(logic="value = lambda query: {**query, 'echo': 'two planted'}")
-    path, body = "/value?access_token=one-planted&token_type=bearer", '{"password": "two planted"}'
+    path, body = (
+        "/value?access_token=one-planted&token_type=bearer",
+        '{"password_update": "two planted"}',
+    )
     run = project.probe(path, "-d", body, "-e", "$.* exists")
     assert run.json["expectations"][0]["actual"] == ["[redacted]", "bearer", "[redacted]"]
     assert "planted" not in run.out

@@ -43,7 +43,25 @@ def test_nor_does_one_read_in_a_thread_pool_for_another(project):
     assert seen(server) == ("old", "stale")
 
 
-@pytest.mark.parametrize("nested", [True, False])
+@pytest.mark.parametrize("made", ["at boot", "for each request"])
+def test_one_jinja_environment_does_not_vouch_for_another(project, made):
+    logic = f"""
+        from jinja2 import Environment, FileSystemLoader
+
+        new = lambda **options: Environment(loader=FileSystemLoader("."), **options)
+        pages, mails = new(auto_reload=False), new()
+        chosen = new if {made != "at boot"} else lambda: pages
+        value = lambda _: {{"value": chosen().get_template("footer.html").render()}}
+        mail = lambda _: {{"value": mails.get_template("footer.html").render()}}
+    """
+    server = project.app(logic=logic).write({"footer.html": "old"}).up()
+    assert seen(server) == ("old", "fresh")
+    project.edit("footer.html")
+    assert server.get("/mail").value == "newer"
+    assert seen(server) == (("old", "unknown") if made == "at boot" else ("newer", "fresh"))
+
+
+@pytest.mark.parametrize("nested", ["by name", "by a computed name", None])
 def test_macros_that_other_macros_import(project, nested):
     logic = """
         from flask import render_template
@@ -58,9 +76,13 @@ def test_macros_that_other_macros_import(project, nested):
         "signup": '{% from "forms.html" import f %}{{ f() }}' if nested else direct,
         "home": direct,
     }
+    first, second = "/home", "/value"
+    if nested == "by a computed name":
+        templates["forms"] = templates["forms"].replace('"ui.html"', '(a or "ui") ~ ".html"')
+        first, second = second, first
     project.app("flask", logic).write({f"templates/{k}.html": v for k, v in templates.items()})
     server = project.up("--command", f"{project.command} --debug --no-reload")
-    assert seen(server, "/home") == seen(server) == ("old", "fresh")
+    assert seen(server, first) == seen(server, second) == ("old", "fresh")
     project.edit("templates/ui.html")
     assert server.get("/home").value == "newer"
     assert seen(server) == (("old", "unknown") if nested else ("newer", "fresh"))
@@ -93,18 +115,6 @@ def test_a_size_taken_at_boot(project):
     assert seen(server) == (3, "fresh")
     project.edit("site.css")
     assert seen(server) == (3, "stale")
-
-
-def test_a_size_that_was_only_a_check_of_a_file_read_live(project):
-    logic = """
-        import os
-
-        assert os.path.getsize("data.json")
-        value = lambda _: {"value": open("data.json").read()}
-    """
-    server = project.app(logic=logic).write({"data.json": "old"}).up()
-    project.edit("data.json")
-    assert seen(server) == ("newer", "fresh")
 
 
 def test_the_version_of_an_installed_package(project):

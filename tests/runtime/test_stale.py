@@ -644,3 +644,15 @@ def test_an_env_file_that_a_library_looked_for_at_the_top_of_the_repository(proj
     server = api.app(logic=logic).up()
     project.write({".env": "VALUE=new"})
     assert_old(server, "../.env", state="stale")
+
+
+def test_a_folder_that_a_failed_import_would_now_find(project):
+    logic = """
+        try:
+            import shop.tags
+        except ImportError:
+            value = lambda _: {"value": "old"}
+    """
+    server = project.app(logic=logic).write({"shop/__init__.py": ""}).up()
+    project.write({"shop/tags/money.py": ""})
+    assert_old(server, "shop/tags", state="stale")

@@ -292,6 +292,7 @@ def test_a_port_that_the_server_connects_to_is_not_taken_for_its_own(command, po
         ("python flask --app mock run", "flask --app shop run", False),
         ("python mkdocs serve", "uv run serve --port {port}", False),
         ("python uvicorn billing.main:app", "uvicorn users.main:app", False),
+        ("node -r dotenv/config server.js", "node server.js", True),
         ("python other.py", "python", False),
     ],
 )
@@ -312,7 +313,9 @@ def test_another_app_in_the_projects_folder_is_left_alone(project):
     assert mock.process.poll() is None
 
 
-@pytest.mark.parametrize("now", ["VALUE=new\nB=1", "B=1", "VALUE=old\nB=1\nC=1"])
+@pytest.mark.parametrize(
+    "now", ["VALUE=new\nB=1", "B=1", "VALUE=old\nB=1\nC=1", "VALUE=1\nC=\nD=\nE="]
+)
 def test_a_restart_never_hands_on_what_a_launcher_took_from_an_older_env_file(project, now):
     project.app(logic="import os\nvalue = lambda _: {'value': os.getenv('VALUE')}", added=True)
     project.configure().write({".env": "VALUE=old\nB=1"})

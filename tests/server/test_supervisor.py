@@ -128,6 +128,8 @@ def test_watch_picks_up_every_kind_of_edit_and_no_request_gets_old_code(project)
 
     project.write({"module.py": "V = = 1"})
     assert server.get().status == 503
+    assert project.status().verdict == UNREACHABLE
+    assert "hand-started" not in project.freshcheck("ps").out
     restarts = server.output().count("restarting")
     for number in range(30):
         project.write({"module.py": f"V = {number}"})

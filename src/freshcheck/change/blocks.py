@@ -78,7 +78,8 @@ class Blocks:
             return old, pairs
         for fork in forks:
             self._forked.add(fork.node)
-            self._moved_into.setdefault(fork.arm, []).extend(fork.old)
+            for arm in fork.arms:
+                self._moved_into.setdefault(arm, []).extend(fork.old)
             old = [item for item in old if _node(item) not in fork.old]
         return old, align(old, new, self._key, self._score)
 

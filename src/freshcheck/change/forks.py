@@ -17,7 +17,7 @@ Arm = tuple[ast.AST, str]
 @dataclass(frozen=True)
 class Fork:
     node: ast.AST
-    arm: Arm
+    arms: list[Arm]  # more than one, if the old code was copied
     old: list[ast.AST]  # what ran in the arm's stead, some of which it still holds
 
 
@@ -29,25 +29,26 @@ def find_forks(
     unchanged = [(i, j) for i, j in pairs if shapes.same(old[i], new[j])]
     for gone, fresh, _ in gaps(old, new, unchanged):
         for node in fresh:
-            arm, moved = _likest_arm(node, gone, shapes)
+            arms, moved = _likest_arms(node, gone, shapes)
             # An `if` that was there already, and took in its neighbours, changes when they run.
             if moved and (node not in partners or partners[node] in moved):
                 old_arm = [s for s in gone if s in moved or s not in partners.values()]
                 gone = [statement for statement in gone if statement not in old_arm]
-                yield Fork(node, arm, old_arm)
+                yield Fork(node, arms, old_arm)
 
 
-def _likest_arm(
+def _likest_arms(
     node: ast.AST, gone: Sequence[ast.AST], shapes: Shapes
-) -> tuple[Arm, list[ast.AST]]:
-    """With those of the old statements that it holds unchanged."""
+) -> tuple[list[Arm], list[ast.AST]]:
+    """With those of the old statements that they hold unchanged."""
     arms = _arms(node, gone, shapes)
     held = {arm: set(map(shapes.of, shapes.live(getattr(*arm)))) for arm in arms}
     if len(held) < 2:
-        return (node, ""), []
+        return [], []
     wanted = set(map(shapes.of, gone))
     arm = max(held, key=lambda each: likeness(wanted, held[each]))
-    return arm, [statement for statement in gone if shapes.of(statement) in held[arm]]
+    moved = [statement for statement in gone if shapes.of(statement) in held[arm]]
+    return [each for each in held if held[each] == held[arm]], moved
 
 
 def _arms(node: ast.AST, gone: Sequence[ast.AST], shapes: Shapes) -> Iterator[Arm]:

@@ -126,7 +126,7 @@ def ps(everywhere: bool, as_json: bool) -> int:
     )
     print_lines([line.rstrip() for line in table] if servers else ["No server is running."])
     if any(server["role"] == "orphan" for server in servers):
-        print_lines(["next: `freshcheck down --orphans` stops those whose checkout is gone."])
+        print_lines(["next: `freshcheck down --orphans` stops the orphans, and your server here."])
     return 0
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -128,8 +129,8 @@ def _apps_in(
         maker = syntax.called(value)
         if name not in mounted and (framework := makers.get(maker) or factories.get(maker)):
             made[name] = App(framework, file, home, name, False, folder, maker not in makers)
-        elif maker.endswith("Middleware") and (inner := _wrapped(value)) in made:
-            made[name] = replace(made.pop(inner), name=name)
+        elif (inner := _wrapped(value)) in made and FRAMEWORKS[made[inner].framework] == "asgi":
+            made[name] = replace(made.pop(inner), name=name)  # `flask run` takes no wrapper
     yield from made.values()
     for function, framework in _factories(tree, makers):
         if not syntax.needs_arguments(function):
@@ -137,7 +138,10 @@ def _apps_in(
 
 
 def _wrapped(call: ast.expr) -> str:
-    assert isinstance(call, ast.Call)
+    """What a middleware is put around. A bridge between ASGI and WSGI does not count."""
+    maker = syntax.called(call)
+    if not isinstance(call, ast.Call) or not maker.endswith("Middleware") or "SGI" in maker:
+        return ""
     return getattr(call.args[0] if call.args else syntax.keyword(call, "app"), "id", "")
 
 
@@ -150,7 +154,8 @@ def _entry_point(root: Path, app: App) -> App:
         imports = [node for node in body if isinstance(node, (ast.Import, ast.ImportFrom))]
         own = [n for n in imports if isinstance(n, ast.ImportFrom) and n.module == module]
         named = [a.asname or a.name for node in own for a in node.names if a.name == app.name]
-        serves = any(syntax.called(getattr(node, "value", None)) == "run" for node in body)
+        calls = " ".join(syntax.called(getattr(node, "value", None)) for node in body)
+        serves = re.search(r"(?<!\S)(run|serve|start|main)", calls)
         others = _imported(n for n in imports if n not in own)
         if named and not serves and any(_holds(root / app.imports_from, top) for top in others):
             return replace(app, file=file, name=named[0])

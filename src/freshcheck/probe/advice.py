@@ -66,14 +66,17 @@ def for_ground(ground: Ground, canaries: Sequence[CanaryResult], *, has_reset: b
     if ground is Ground.INCONCLUSIVE:
         return "State the new value with --expect, or compare a field that is steady."
     if ground is Ground.MIGRATION:
-        add = "" if has_reset else "Set `reset` to a command that rebuilds the dev database. "
-        return add + "Run the probe again with --reset."
+        add = "" if has_reset else ", with `reset` set to a command that rebuilds the dev database"
+        return f"Apply a new migration. For an edited one, run the probe again with --reset{add}."
     if ground is Ground.DEMAND and wanted and not wanted[0].line:
         return f"The tree has no {_place(wanted[0])}. `freshcheck canary` lists those it has."
     if ground in (Ground.DEMAND, Ground.NOT_RUN):
         if wanted or silent:
             return f"Send a request that reaches {_place((wanted or silent)[0])}."
-        return "Expect something that the old code gets wrong, or use --changed on that field."
+        return (
+            "Expect something that the old code gets wrong, or use --changed on that field. "
+            "If nothing should differ, as after a rename, add --require none."
+        )
     if wanted:
         return f"Nothing, unless {_place(wanted[0])} needs a probe too: it did not run."
     return "Nothing: the probe passed."

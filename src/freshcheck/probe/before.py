@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Collection
@@ -186,12 +187,11 @@ def _from_a_copy(
 
 
 def _scripts(config: Config) -> list[str]:
-    """The files that the settings run. They are often newer than the last commit."""
-    lines = map(commands.text, filter(None, (config.command, config.build, config.reset)))
-    words = {os.path.normpath(word.strip("'\";")) for line in lines for word in line.split()}
-    # A new entry point is the edit's. What restores the data is not.
-    of_reset = commands.text(config.reset or "")
-    return [w for w in words if names.suffix(w) not in names.CODE_SUFFIXES or w in of_reset]
+    """The shell scripts that the settings run, and all that `reset` names: no part of the edit."""
+    scripts = commands.text(config.reset or "").split()
+    for line in map(commands.text, filter(None, (config.command, config.build))):
+        scripts += re.findall(r"(?:^|[;&] *|\b(?:ba)?sh +)([\w./-]+)(?<!\.py)(?= |$)", line)
+    return [os.path.normpath(word.strip("'\";")) for word in scripts]
 
 
 def _require_old(answer: Answer, working_tree: Path, change: Change, start: bool) -> None:

@@ -21,6 +21,14 @@ _CIRCUMSTANCE = (
     "The old server answered differently, but not because of its code: two servers that were "
     "started alike, one old and one new, do not show that difference."
 )
+_MIGRATED = (
+    "There is no before. The old code fails on a database with the new migrations. With --reset, "
+    "it gets one of its own."
+)
+_UNFAITHFUL = (
+    "There is no before. The old code runs in a copy of the tree, and there the new code does not "
+    "give this answer either: it may rest on the port, on memory or on a file outside."
+)
 
 
 class Contrast:
@@ -36,7 +44,7 @@ class Contrast:
     ) -> None:
         self._session, self._server = session, server
         self._question, self._change = question, change
-        self._befores = [earlier] if earlier else []
+        self._befores = [earlier] if earlier and not self._fails_on_the_new_tables(earlier) else []
         self._unbootable = False
         self.used: Before | None = None
         self.again: Answer | None = None  # the new code's answer to the same request, repeated
@@ -58,10 +66,11 @@ class Contrast:
         # After an undo, the request may show either that or the work which is left.
         for start in (True, False) if self._change.undone else (True,):
             if question.repeatable and wants_a_before(evidence) and (old := self._old(start=start)):
-                flipped = self._has_flipped(old.responses, afters)
-                if flipped and not self._is_the_codes_doing(old, afters, start=start):
-                    flipped = False
-                    self.notes.append(_CIRCUMSTANCE)
+                flipped: bool | None = self._has_flipped(old.responses, afters)
+                if flipped and not (flipped := self._confirm(old, afters, start=start)):
+                    self.notes.append(_CIRCUMSTANCE if flipped is False else _UNFAITHFUL)
+                    # A comparison has no meaning without a before.
+                    flipped = False if question.comparisons else flipped
                 evidence = evidence._replace(flipped=flipped)
         return evidence
 
@@ -109,24 +118,23 @@ class Contrast:
         differences = (each for found in comparisons for each in found.differences)
         return any(not exact or d.kind != "changed" or d.path == "status" for d in differences)
 
-    def _is_the_codes_doing(self, old: Before, afters: list[Response], *, start: bool) -> bool:
-        """Two servers differ in more than their code, and any of that can flip an expectation.
+    def _confirm(self, old: Before, afters: list[Response], *, start: bool) -> bool | None:
+        """Whether the code caused the flip. None if copies of the tree cannot tell.
 
-        A running server has what it was sent since its boot. The base has another port, and lacks
-        what lies outside the repository. And a pid, or the order of a set, differs between any two.
+        Two servers differ in more than their code. A running one has what it was sent since its
+        boot. The base has another port, and lacks what lies outside the repository. And a pid, or
+        the order of a set, differs between any two.
         """
         flipped, exact = self._has_flipped, self._has_flipped(old.responses, afters, exact=True)
         is_a_copy = old.source == "base"
         rebooted = () if exact and is_a_copy else self._boot(start=start)
+        # The new code boots last, in case a boot writes to a database that all of them share.
+        control = self._control() if is_a_copy or rebooted else ()
         agreed = flipped((*old.responses, *rebooted), afters)
+        is_faithful = bool(control) and flipped(old.responses, control)
         if is_a_copy:
-            control = self._control() if agreed else ()
-            return bool(control) and flipped((*old.responses, *rebooted), control)
-        if agreed or not exact:
-            return agreed
-        # If even the new code answers otherwise in a copy, then copies say nothing of this request.
-        control = self._control()
-        return not (control and flipped(old.responses, control)) or flipped(rebooted, control)
+            return agreed and (is_faithful or None)
+        return agreed or (exact and (not is_faithful or flipped(rebooted, control)))
 
     def _boot(self, *, start: bool) -> Sequence[Response]:
         try:
@@ -141,6 +149,11 @@ class Contrast:
         except NoBeforeError:
             return ()
 
+    def _fails_on_the_new_tables(self, old: Before) -> bool:
+        crashed = any(response.status >= 500 for response in old.responses)
+        rebuilt = self._question.reset and old.source == "base"
+        return crashed and not rebuilt and any(file.migration for file in self._change.files)
+
     def _old(self, *, start: bool) -> Before | None:
         """Answers from the base, or with `start` from the tree as the edit found it."""
         found = next((b for b in self._befores if (b.is_edit_start if start else b.is_base)), None)
@@ -151,5 +164,8 @@ class Contrast:
             except NoBeforeError as error:
                 self._unbootable, self.log = True, error.log
                 self.notes.append(f"There is no before. {error}")
+        if found and self._fails_on_the_new_tables(found):
+            self.notes.append(_MIGRATED)
+            return None
         self.used = self.used or found
         return found

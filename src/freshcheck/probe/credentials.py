@@ -25,7 +25,9 @@ FIELD = re.compile(
     r"""(?<![\w-])(?P<head>(?P<key>[\w-]+)(?:(?P<json>"\s*:\s*")|=))"""
     r"""(?P<value>(?(json)(?:[^"\\]|\\.)+|[^"&\s]+))"""
 )
-_ABOUT_ONE = re.compile(r"(?i)(type|kind|name|count|length|date|time|expires|[-_]at|[-_]in)$")
+_ABOUT_ONE = re.compile(
+    r"([-_]|(?=[A-Z]))(?i:type|kind|name|count|length|date|time|expires|at|in)$"
+)
 
 
 def is_secret(field: re.Match[str]) -> bool:

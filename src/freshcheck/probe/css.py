@@ -9,6 +9,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 _OF_A_TABLE = re.compile(
     r"(?i)<((?P<whole>html|body|template|script|table)|t[rdh]|tbody|thead|tfoot|caption|colgroup)\b"
 )
+_ADDED = "data-freshcheck-added"
 _UNREAD = {"script", "style", "template"}
 # Elements that a browser sets apart, so that `<td>1</td><td>2</td>` does not read as "12".
 _SET_APART = {"br", "hr", "p", "div", "li", "dt", "dd", "tr", "td", "th", "option", "pre"}
@@ -43,12 +44,13 @@ def _parse(html: str) -> LexborHTMLParser:
     """Outside a table, the parser drops the tags of the rows that htmx and its like are sent."""
     first = _OF_A_TABLE.search(html)
     is_a_fragment = first and not first["whole"]
-    return LexborHTMLParser(f"<table>{html}</table>" if is_a_fragment else html)
+    return LexborHTMLParser(f"<table {_ADDED}>{html}</table>" if is_a_fragment else html)
 
 
 def _select(page: LexborHTMLParser, selector: str) -> list[LexborNode]:
     # An element comes once for each selector in a list that it matches.
-    return list({element.mem_id: element for element in page.css(selector)}.values())
+    found = {element.mem_id: element for element in page.css(selector)}
+    return [element for element in found.values() if _ADDED not in element.attributes]
 
 
 def _text(element: LexborNode) -> str:

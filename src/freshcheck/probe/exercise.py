@@ -24,12 +24,23 @@ def marks(change: Change, demanded: Collection[Canary] = ()) -> list[Mark]:
     return list(dict.fromkeys(c.mark for c in (*_canaries(change.files), *demanded)))
 
 
-def narrowed(config: Config, change: Change, stamp: Stamp | None, report: Report | None) -> Change:
-    """The change, without the files that turned out to be no part of the server."""
+def narrowed(
+    config: Config,
+    change: Change,
+    stamp: Stamp | None,
+    report: Report | None,
+    replaced: Report | None = None,
+) -> Change:
+    """The change, without the files that turned out to be no part of the server.
+
+    The server that was `replaced` may have read a page that this one has not been asked for.
+    """
     recipes = _recipes(config, change)
     if report is None:
         return change.narrowed([*recipes, *(() if stamp else outside.input_paths(config))], ())
-    return change.narrowed([*recipes, *_taken(report)], report.written)
+    read = (i for i in (replaced.inputs if replaced else ()) if i.kind is Kind.FILE)
+    pages = (i.path for i in read if names.is_doc(i.path) and not i.guessed)
+    return change.narrowed([*recipes, *pages, *_taken(report)], report.written)
 
 
 def _recipes(config: Config, change: Change) -> list[str]:

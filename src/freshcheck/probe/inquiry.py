@@ -63,7 +63,9 @@ class Inquiry:
         self._notes += notes
         answer = self._send()
         report = answer.freshness.report
-        self.change = exercise.narrowed(self._config, as_read, answer.freshness.stamp, report)
+        running, stamp = self._session.running, answer.freshness.stamp
+        replaced = running.greeting.report if running and running.greeting else None
+        self.change = exercise.narrowed(self._config, as_read, stamp, report, replaced)
         outcomes = self._check(answer.response)
         evidence = Evidence(
             state=answer.freshness.state,

@@ -7,6 +7,7 @@ applied. From then on it goes by content, for as long as the database shows the 
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -18,13 +19,14 @@ from .. import state
 from ..change.reading import Change
 from ..config import Config
 from ..errors import UsageError
-from ..runtime import disk, survey
+from ..runtime import disk, names, survey
 from ..runtime.patterns import Patterns
 from . import databases
 from .databases import Database
 
 _REVISION = re.compile(r"""^revision\b[^=\n]*=\s*["']([^"']+)""", re.M)
 _PARENTS = re.compile(r"^down_revision\b[^=\n]*=\s*(\([^)]*\)|.*)", re.M)
+_DJANGOS_ZONE = '"America/Chicago"'
 _UNAPPLIED = "is not applied to {}"
 _EDITED = "was edited after {} applied it"
 
@@ -39,6 +41,7 @@ class Problem:
 def of_change(config: Config, change: Change, *, reset: bool = False) -> tuple[bool, list[str]]:
     """Whether the change is to blame for a problem, and a note on each. `reset` has just run."""
     changed = [file.path for file in change.files if file.migration and not file.removed]
+    changed = [path for path in changed if not names.is_aside(path)]
     if reset and changed:
         _store(config.root, digests=survey.digests(str(config.root), changed))
     modified = [path for path in changed if change.old_digest(path) not in (None, disk.ABSENT)]
@@ -131,14 +134,16 @@ def _django(
 
 def _django_zone(root: Path, files: Collection[str]) -> tzinfo:
     """The zone of the times in its table, which is the site's own if `USE_TZ` is off."""
-    paths = (path for path in files if "settings" in path and path.endswith(".py"))
+    paths = (path for path in files if re.fullmatch(r"(?!.*test).*settings.*\.py", path))
     text = "\n".join(disk.read_text(str(root / path)) for path in paths)
     if re.search(r"(?m)^USE_TZ\s*=\s*False", text):
         from zoneinfo import ZoneInfo
 
-        named = re.findall(r"""(?m)^TIME_ZONE\s*=\s*["']([^"']+)""", text)
-        with contextlib.suppress(KeyError, ValueError, OSError):
-            return ZoneInfo(named[-1] if named else "America/Chicago")  # Django's default
+        line = (re.findall(r"(?m)^TIME_ZONE\s*=(.*)", text) or [_DJANGOS_ZONE])[-1]
+        # As in `os.environ.get("TZ", "Europe/Paris")`, the first of these that names a zone.
+        for word in re.findall(r"""["']([\w/+-]+)["']""", line):
+            with contextlib.suppress(KeyError, ValueError, OSError):
+                return ZoneInfo(os.environ.get(word, word))
     return timezone.utc
 
 

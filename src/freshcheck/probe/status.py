@@ -57,10 +57,14 @@ def read_status(config: Config) -> Status:
 
 def bring_up(config: Config, folder: Path, *, takeover: bool, timeout: float) -> Status:
     """Leave a fresh server running in the background. The command runs in `folder`."""
+    from ..change.reading import Change  # `status` is spared these
+    from . import breakage
+
     options = ServerOptions(Restart.IF_STALE, takeover=takeover, keep=True, timeout=timeout)
     with Session(config, options, folder) as session:
         if session.running and session.running.is_attended() and not takeover:
             return read_status(config)
+        breakage.refuse_if_broken(session, Change())
         server = session.serve()
         found = freshness.of_server(config, server)
         return _status(config, server, replace(found, notes=(*found.notes, *session.notes)))

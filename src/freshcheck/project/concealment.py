@@ -100,7 +100,9 @@ class Concealer:
 
 def _assertion(redactor: Redactor, text: str) -> str:
     """No variable is filled in there, so a secret gives way to what no replay can parse."""
-    return _LITERAL.sub(lambda m: m[0] if redactor.text(m[0]) == m[0] else MASK, text)
+    text = _LITERAL.sub(lambda m: m[0] if redactor.text(m[0]) == m[0] else MASK, text)
+    # A password that is a plain word may well be a field's name too.
+    return redactor.replace(text, lambda secret: secret if secret.isalpha() else MASK)
 
 
 def _each(rule: Any, value: Any) -> Any:

@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from types import CodeType, FrameType
 from typing import NamedTuple
 
+from . import jinja
 from .places import Places, Zone
 
 # These read the project in order to watch, debug or describe it. They do not run what they read.
@@ -68,7 +69,7 @@ def identify(frame: FrameType | None, places: Places) -> Caller | None:
     chain, importing, in_project = _chain(frame, places)
     package, is_engine = module.partition(".")[0], module.startswith(_TEMPLATE_ENGINE)
     return Caller(
-        site=(package,) if is_engine else chain,
+        site=_cache(package, frame, chain) if is_engine else chain,
         code=frame.f_code if frame else None,
         through=frozenset(through),
         importing=importing,
@@ -78,6 +79,10 @@ def identify(frame: FrameType | None, places: Places) -> Caller | None:
         package=package,
         nameless=is_engine or not in_project,
     )
+
+
+def _cache(engine: str, frame: FrameType | None, calls: Hashable) -> Hashable:
+    return engine, jinja.cache_of(frame, calls) if engine == "jinja2" else None
 
 
 def asks_for_metadata(frame: FrameType | None, places: Places) -> bool:

@@ -24,6 +24,12 @@ def values_in(path: str) -> dict[str, str]:
     return {key: "".join(value) for key, *value in re.findall(_ASSIGNMENT, text)}
 
 
+def could_give(value: str, loaded: str) -> bool:
+    """Whether a file's value can be read as that one. Loaders differ in what they expand."""
+    literal = re.split(r"\$\{[^}]*\}|\$\w*|\\.", value)
+    return bool(re.fullmatch(".*".join(map(re.escape, literal)), loaded, re.S))
+
+
 def keys_in(root: str) -> set[str]:
     return {key for path in files_in(root) for key in values_in(path)}
 

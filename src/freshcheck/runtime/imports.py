@@ -96,7 +96,9 @@ class Imports:
             stem = os.path.abspath(os.path.join(folder, name.rpartition(".")[2]))
             if places.zone(stem) is not Zone.PROJECT:
                 continue
-            for path in (stem + ".py", os.path.join(stem, "__init__.py")):
+            # A bare folder will do inside a package, as for Django's `templatetags`.
+            bare = (stem,) if "." in name else ()
+            for path in (stem + ".py", os.path.join(stem, "__init__.py"), *bare):
                 if places.counts(path) and disk.status_of(path) is None:
                     grip = Grip.KEPT if self._ledger.booting else Grip.MAYBE
                     # While serving, the import that later succeeds takes this holder's place.

@@ -1,22 +1,37 @@
-"""The one way in which Jinja's reload of a template leaves the old one in use."""
+"""Which of Jinja's caches a template is read for, and when a reload leaves the old one in use.
+
+Jinja has no public way to ask, so a release that renames these parts is taken to have one cache
+that keeps nothing else.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from types import FrameType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+_names: WeakKeyDictionary[Any, Hashable] = WeakKeyDictionary()
+
+
+def cache_of(frame: FrameType | None, calls: Hashable) -> Hashable:
+    """An environment goes by the `calls` that first used it, as some are made for each request."""
+    loading = _in_jinja(frame, "_load_template")
+    try:
+        name = _names.setdefault(loading.f_locals["self"], calls) if loading else None
+        importing = _in_jinja(loading, "_get_default_module")
+        return name, importing.f_locals["self"].name if importing else None
+    except (AttributeError, KeyError, TypeError):
+        return None
 
 
 def is_held_by_an_importer(frame: FrameType | None) -> bool:
-    """Whether the template being read is imported by another file of macros.
-
-    Jinja runs such a file once and keeps the result, old macros and all. It has no public way to
-    ask, so a release that renames these parts is taken to keep nothing.
-    """
-    while frame is not None and frame.f_code.co_name != "_load_template":
-        frame = frame.f_back
-    if frame is None or frame.f_globals.get("__name__") != "jinja2.environment":
+    """Whether another file of macros imports this one. Jinja runs such a file only once."""
+    loading = _in_jinja(frame, "_load_template")
+    if loading is None:
         return False
     try:
-        name, cache = frame.f_locals["name"], frame.f_locals["self"].cache
+        name, cache = loading.f_locals["name"], loading.f_locals["self"].cache
         importers = (template for template in cache.values() if template._module is not None)
         return any(
             name != template.name and name in template.root_render_func.__code__.co_consts
@@ -24,3 +39,11 @@ def is_held_by_an_importer(frame: FrameType | None) -> bool:
         )
     except (AttributeError, KeyError):
         return False
+
+
+def _in_jinja(frame: FrameType | None, function: str) -> FrameType | None:
+    while frame is not None:
+        if frame.f_code.co_name == function and "jinja2" in frame.f_code.co_filename:
+            break
+        frame = frame.f_back
+    return frame

@@ -82,10 +82,6 @@ class Ledger:
             entry.holders.pop(GUESS, None)
         self.news.append(path)
 
-    def release(self, path: str, site: Hashable) -> None:
-        if (entry := self.contents.get(path)) and entry.holders.pop(site, None):
-            self.news.append(path)
-
     def linger(self, path: str, site: Hashable) -> None:
         """What the code at `site` took may stay in use, though it is about to take it anew."""
         entry = self.contents.get(path)

@@ -15,6 +15,7 @@ def _words(text: str) -> frozenset[str]:
 TOOL_FOLDERS = _words("__pycache__ node_modules site-packages __pypackages__ htmlcov")
 OUTPUT_FOLDERS = _words("build dist target")
 DATA_FOLDERS = _words("cache caches log logs media tmp temp upload uploads")
+STORAGE_FOLDERS = _words("data instance public static storage var")
 TEST_FOLDERS = _words("test tests __tests__ e2e")
 DOC_FOLDERS = _words("doc docs")
 TEMPLATE_FOLDERS = _words("templates jinja2")
@@ -69,7 +70,7 @@ def _under(path: str, folders: frozenset[str]) -> bool:
 def is_doc(path: str) -> bool:
     # An app may well have a package called `docs`, so only a top folder of that name counts.
     in_docs = "/" in path and path.partition("/")[0] in DOC_FOLDERS
-    return in_docs or bool(_DOC.search(base(path)))
+    return in_docs or (bool(_DOC.search(base(path))) and not _under(path, TEMPLATE_FOLDERS))
 
 
 def is_test(path: str) -> bool:
@@ -83,9 +84,14 @@ def is_litter(path: str) -> bool:
 
 def is_data(path: str) -> bool:
     """The kind of thing that an app writes: a database, a log, an upload, a cache."""
-    # `templates/upload/form.html` only has such a folder's name.
-    is_source = path.endswith(".py") or _under(path, TEMPLATE_FOLDERS)
-    return bool(_DATA.search(path)) or (_under(path, DATA_FOLDERS) and not is_source)
+    return bool(_DATA.search(path)) or (_under(path, DATA_FOLDERS) and not _is_source(path))
+
+
+def _is_source(path: str) -> bool:
+    """`routes/upload/index.js` only has such a folder's name. `uploads/widget.js` was uploaded."""
+    among_code = path.partition("/")[0] not in DATA_FOLDERS | STORAGE_FOLDERS
+    is_code = path.endswith(".py") or (among_code and suffix(path) in CODE_SUFFIXES)
+    return is_code or _under(path, TEMPLATE_FOLDERS)
 
 
 def is_tooling(path: str) -> bool:

@@ -25,7 +25,6 @@ from .places import Zone
 from .scans import Scans
 
 _MEASURING = frozenset({"genericpath", "getsize", "getmtime", "pathlib", "stat"})
-_MEASURED = "measured"
 _STATIC_LIMIT = 20_000
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 
@@ -142,8 +141,6 @@ class Observer:
         if caller.package in ("anyio", "starlette") and path in self._static:
             self._static.discard(path)
             caller = caller._replace(file_server=True)
-        if caller.own and not self._ledger.booting:
-            self._ledger.release(path, _MEASURED)  # it is read live, so that was only a check
         if caller.package == "jinja2" and jinja.is_held_by_an_importer(frame):
             self._ledger.linger(path, caller.site)
         digest = self._ledger.disk.digest(path)
@@ -181,8 +178,7 @@ class Observer:
         if caller and (caller.own or caller.package == "mako") and caller.through <= _MEASURING:
             digest = self._ledger.disk.digest(path)
             if digest != disk.SPECIAL and not names.is_data(self._places.relative(path)):
-                site = _MEASURED if caller.own else caller.site
-                self._ledger.take(path, Kind.FILE, site, Grip.KEPT, digest)
+                self._ledger.take(path, Kind.FILE, caller.site, Grip.KEPT, digest)
 
     def _followed(self, frame: FrameType | None, target: object) -> None:
         link = self._path(target)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 
+from .. import state
 from ..config import Config
 from ..errors import StrangerError, UnreachableError
 from ..protocol import ENV_TASK
@@ -142,6 +143,8 @@ def hand_started(config: Config) -> list[Server]:
             by_port.setdefault(port, (host, []))[1].append(process)
     found = []
     for port, (host, holders) in sorted(by_port.items()):
+        if _is_a_gate(holders[0], config.root):
+            continue
         likely = recognition.serves_the_app(ask(head_of(holders[0]).cmdline) or [], config.command)
         # The port of a debugger that runs inside the server must not be sent HTTP.
         if (not likely and "python" not in (ask(holders[0].exe) or "").lower()) or port == 5678:
@@ -154,6 +157,12 @@ def hand_started(config: Config) -> list[Server]:
         if stamp.project == project_id(str(config.root)) if stamp else presumed:
             found.append(Server(url, tuple(dict.fromkeys(holders)), greeting=greeting))
     return sorted(found, key=lambda server: not (server.greeting and server.greeting.stamp))
+
+
+def _is_a_gate(process: psutil.Process, root: Path) -> bool:
+    """`run --watch` holds the public port for a server that is recorded already."""
+    recorded = launches.recorded(root) if state.location(root).is_dir() else []
+    return any(each.owner and each.owner.process() == process for each in recorded)
 
 
 def _is_tool(process: psutil.Process) -> bool:

@@ -17,11 +17,15 @@ from concurrent.futures import Future
 
 from ..errors import UsageError
 from . import ports
+from .hello import DOWN_HEADER
 
 _REQUEST = re.compile(rb"[A-Z]{3,20} \S+ HTTP/1")
 _SIZED = re.compile(rb"HTTP/1\.1 .*?\r\ncontent-length:", re.I | re.S)
 _DOWN = b"freshcheck: the server is down. Its terminal says why.\n"
-_REFUSAL = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%b"
+_REFUSAL = (
+    f"HTTP/1.1 503 Service Unavailable\r\n{DOWN_HEADER}: 1\r\nConnection: close\r\n".encode()
+    + b"Content-Length: %d\r\n\r\n%b"
+)
 
 Ticket = Future[str | None]
 

@@ -14,6 +14,8 @@ from ..stamp import Stamp
 from .letters import Letter
 
 PATH = "/.freshcheck"
+#: On the answer that `run --watch` gives while it has no server behind it.
+DOWN_HEADER = "Freshcheck-Down"
 
 Idle = Callable[[], None]
 
@@ -65,7 +67,7 @@ def hello(
     ) as letter:
         # The query keeps a cache in between from answering.
         answer = _get(url, f"{PATH}?{letter.token[:8]}", timeout, dict([letter.header]), idle)
-        if answer is None:
+        if answer is None or (DOWN_HEADER, "1") in answer[1]:
             return None
         status, headers = answer
         echoed = any(n.lower() == PROBE_HEADER.lower() and v == letter.token for n, v in headers)

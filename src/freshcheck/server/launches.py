@@ -29,7 +29,7 @@ from .processes import Identity, ask
 
 BOOTSTRAP = str(Path(protocol.__file__).parent / "runtime" / "bootstrap")
 # Up to the program, whose own `--env-file` comes too late for the import path.
-_UV_OPTIONS = r"\buv run\b.*?(?= (python[\d.]*|uvicorn|granian|flask)\b|$)"
+_UV_OPTIONS = r"\buv run\b.*?(?<!--with)(?= (python[\d.]*|uvicorn|granian|flask)\b|$)"
 
 # Unreaped children would linger as zombies in a program that uses the Python API.
 _children: dict[str, subprocess.Popen[bytes]] = {}

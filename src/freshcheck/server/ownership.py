@@ -100,12 +100,12 @@ class Server(NamedTuple):
         for path in {*envfiles.files_in(str(recipe.root)), *envfiles.files_in(str(recipe.folder))}:
             values = envfiles.values_in(path)
             inherited = values.keys() & recipe.env.keys()
+            differs = any(not envfiles.could_give(values[k], recipe.env[k]) for k in inherited)
             was_exported = bool(inherited) and 2 * len(inherited) >= len(values)
-            # Each launcher expands variables and escapes in its own way.
-            plain = (key for key, value in values.items() if not {"$", "\\"} & {*value})
-            differs = any(recipe.env.get(key) != values[key] for key in plain)
-            touched = (disk.changed_at(path) or 0) > started
-            if was_exported and touched and (Path(path) in at_fault if report else differs):
+            # Only a report can show a key that was removed, or that the change was a mere touch.
+            incomplete = was_exported and (report is not None or inherited != values.keys())
+            changed = Path(path) in at_fault if report else (disk.changed_at(path) or 0) > started
+            if changed and (differs or incomplete):
                 return os.path.relpath(path, recipe.root)
         return None
 

@@ -14,7 +14,8 @@ from itertools import pairwise
 from . import commands
 
 _SERVER = r"uvicorn|gunicorn|hypercorn|daphne|granian|waitress(-serve)?|runserver\w*|fastapi"
-_LAUNCHER = r"python[\d.]*|node|uvx?|poetry|pipenv|pdm|hatch|run|exec|env"
+_LAUNCHER = r"python[\d.]*|node(mon)?|uvx?|poetry|pipenv|pdm|hatch|run|exec|env"
+_TAKES_A_VALUE = ("-r", "--require", "--import", "--loader", "-X", "-W", "--with")
 # These listen from inside a project too, and a stray HTTP request can upset them.
 _TOOL = r"(debugpy.adapter|ipykernel\w*|jupyter[\w-]*|pylsp|pytest)$"
 
@@ -37,12 +38,13 @@ def serves_the_app(argv: Sequence[str], command: commands.Command | None) -> boo
     if theirs and named and not same:
         return False
     running, main = _main(words), _main(ours)
-    return is_dev_server(argv) or (bool(main) and main[:1] == running[:1] and {*main} <= {*running})
+    return is_dev_server(argv) or (bool(main) and main[:1] == running[:1] and {*main} <= {*words})
 
 
 def _main(words: Sequence[str]) -> list[str]:
-    """The program and its plain arguments."""
-    plain = (word for word in words if re.fullmatch(r"[A-Za-z][\w.:-]*", word))
+    """The program and its plain arguments, without the values of flags."""
+    own = (word for flag, word in pairwise(("", *words)) if flag not in _TAKES_A_VALUE)
+    plain = (word for word in own if re.fullmatch(r"[A-Za-z][\w.:-]*", word))
     return [word for word in plain if not re.fullmatch(_LAUNCHER, word)]
 
 
