@@ -35,7 +35,8 @@ class Writes:
 
     def adopt(self, path: str) -> None:
         """A database, or a tree being removed: whatever happens there is the app's doing."""
-        self.announce(path)
+        if path not in self._wholly:  # Django connects anew for each request
+            self.announce(path)
         if len(self._wholly) < _LIMIT:
             self._wholly.add(path)
 
@@ -43,7 +44,7 @@ class Writes:
         """Tell the other workers of the latest writes: one of them may have read those files."""
         for path in {self.untold.popleft() for _ in range(len(self.untold))}:
             at, changed = self._pending.get(path), disk.changed_at(path)
-            if at and changed and changed <= at + _WRITE_TIME:
+            if at and changed and abs(changed - at) <= _WRITE_TIME:
                 self._tell_siblings(path)
 
     def settle(self, path: str) -> bool:
