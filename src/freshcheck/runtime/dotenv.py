@@ -36,15 +36,17 @@ def enter(ledger: Ledger) -> None:
     root = ledger.places.root
     scan = Scan(disk.names_in(root), _is_in_root, Grip.KEPT, time.time())
     ledger.scan(root, "dotenv", scan)
-    here = birth.own().folder or os.path.abspath(os.curdir)
+    family = _family(root)
+    here = family[0].folder or os.path.abspath(os.curdir)
     beside = files_in(here) if here.startswith(root + os.sep) else ()
-    for path in filter(ledger.places.counts, {*files_in(root), *beside, *_on_command_lines(root)}):
+    found = {*files_in(root), *beside, *_on_command_lines(root, family)}
+    for path in filter(ledger.places.counts, found):
         ledger.take(path, Kind.FILE, "dotenv", Grip.KEPT)
 
 
-def _on_command_lines(root: str) -> Iterator[str]:
+def _on_command_lines(root: str, family: list[Birth]) -> Iterator[str]:
     """As with `uvicorn --env-file`, where the reloader's children never open the file."""
-    lines = [(member.folder or root, member.command) for member in _family(root)]
+    lines = [(member.folder or root, member.command) for member in family]
     for folder, words in (*lines, (os.curdir, sys.argv)):
         for flag, word in pairwise(part for each in words for part in each.split("=", 1)):
             if flag == "--env-file" or (flag in ("-e", "-f") and names.holds_variables(word)):
@@ -59,14 +61,16 @@ def _is_in_root(name: str) -> bool:
 
 def check_inherited(ledger: Ledger) -> None:
     """Condemn each file that changed under a parent whose old values this process still has."""
-    family = _family(ledger.places.root)
-    salt, launched, *notes = os.environ.get(ENV_DOTENV, "").split() or ["", "0"]
-    began = float(launched) or family[-1].at
     paths = [
         path
         for path, entry in list(ledger.contents.items())
         if "dotenv" in entry.holders or (names.holds_variables(path) and os.path.isfile(path))
     ]
+    if not paths:
+        return
+    family = _family(ledger.places.root)
+    salt, launched, *notes = os.environ.get(ENV_DOTENV, "").split() or ["", "0"]
+    began = float(launched) or family[-1].at
     for path in paths:
         changed = disk.changed_at(path) or 0
         if changed <= began or path in ledger.writes.paths:

@@ -34,10 +34,8 @@ PROGRAM_SUFFIXES = NATIVE_SUFFIXES | _words(
 )
 CODE_SUFFIXES = PROGRAM_SUFFIXES | {".py"}
 
-_DOC = re.compile(
-    r"\.(md|mdx|markdown|rst|adoc|txt)$|^(readme|licen[cs]e|changelog|authors|notice|notes?|todo)$",
-    re.IGNORECASE,
-)
+_DOC_SUFFIXES = (".md", ".mdx", ".markdown", ".rst", ".adoc", ".txt")
+_DOC_NAMES = _words("readme licence license changelog authors notice note notes todo")
 _TEST = re.compile(r"^(test_.*|.*_test|tests|conftest)\.(py|go)$|\.(test|spec)\.[cm]?[jt]sx?$")
 _LITTER = re.compile(
     r"~$|^\.#|^#.*#$|\.(sw[a-p]|swx|bak|orig|rej|tmp|pyc|pyo)$|___jb_\w+___$|\.tmp\.[\w.]+$"
@@ -70,7 +68,9 @@ def _under(path: str, folders: frozenset[str]) -> bool:
 def is_doc(path: str) -> bool:
     # An app may well have a package called `docs`, so only a top folder of that name counts.
     in_docs = "/" in path and path.partition("/")[0] in DOC_FOLDERS
-    return in_docs or (bool(_DOC.search(base(path))) and not _under(path, TEMPLATE_FOLDERS))
+    name = base(path).lower()
+    is_prose = name.endswith(_DOC_SUFFIXES) or name in _DOC_NAMES
+    return in_docs or (is_prose and not _under(path, TEMPLATE_FOLDERS))
 
 
 def is_test(path: str) -> bool:

@@ -26,6 +26,9 @@ def attach() -> None:
         spec.loader.exec_module(module)
         import_module("freshcheck.attach").attach(HERE)
     finally:
+        # Straight to the oldest generation, or the collector would search them twice on the way.
+        gc.freeze()
+        gc.unfreeze()
         if collecting:
             gc.enable()
 
