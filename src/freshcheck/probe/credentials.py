@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import unquote_plus
 
-from .request import CREDENTIAL, Request
+from .request import Request, names_a_credential
 from .response import Response
 
 _BODY_SEARCHED = 256 * 1024
@@ -32,7 +32,7 @@ _ABOUT_ONE = re.compile(
 
 def is_secret(field: re.Match[str]) -> bool:
     """For a match of `FIELD`. `token_type` is about a credential, and is none."""
-    named = CREDENTIAL.search(field["key"]) and not _ABOUT_ONE.search(field["key"])
+    named = names_a_credential(field["key"]) and not _ABOUT_ONE.search(field["key"])
     return bool(named) and not field["value"].startswith(("@", "<"))
 
 
@@ -82,4 +82,4 @@ def _cookies(line: str) -> Iterator[str]:
 
 
 def _names_one(name: str) -> bool:
-    return bool(CREDENTIAL.search(name) or _KEY.search(name))
+    return bool(names_a_credential(name) or _KEY.search(name))

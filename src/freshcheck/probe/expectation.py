@@ -11,13 +11,15 @@ import operator
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import values
 from .pattern import Matcher, PatternError, compile_pattern
 from .request import to_bytes
-from .response import Response
 from .subject import Subject, SubjectKind, mistake, parse_subject, read_subject, skip_space
+
+if TYPE_CHECKING:
+    from .response import Response
 
 __all__ = ["Expectation", "Outcome", "Subject", "is_bare", "parse", "parse_subject"]
 
@@ -65,6 +67,12 @@ class Expectation(NamedTuple):
             return Outcome(self.text, passed, note="" if passed else "nothing matches")
         passed, note = self._judge(matches) if takes_value else (self.operator == "exists", "")
         return Outcome(self.text, passed, self._actual(matches), True, note)
+
+    def holds_of(self, value: Any) -> bool:
+        """For a subject that has this one match."""
+        if self.operator in ("exists", "absent"):
+            return self.operator == "exists"
+        return self._holds(value, Matcher())
 
     def _judge(self, matches: list[Any]) -> tuple[bool, str]:
         matcher = Matcher()
@@ -118,7 +126,7 @@ def is_bare(expectations: Iterable[Expectation]) -> bool:
     statuses = list(_FINAL_STATUSES)
     for expectation in expectations:
         if expectation.subject.kind is SubjectKind.STATUS:
-            statuses = [s for s in statuses if expectation.check(Response(s)).passed]
+            statuses = [status for status in statuses if expectation.holds_of(status)]
         elif not _cannot_fail(expectation):
             return False
     return statuses in ([200], list(_FINAL_STATUSES))

@@ -20,13 +20,12 @@ __all__ = ["Cookie", "Request", "build_request"]
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
-CREDENTIAL = re.compile(
-    r"authorization|cookie|token|secret|passw|session|signature|credential|csrf|xsrf|jwt"
+_CREDENTIAL = (
+    r"(?i)authorization|cookie|token|secret|passw|session|signature|credential|csrf|xsrf|jwt"
     r"|(api|access|private|subscription|functions|app)[-_]?key|(^|[-_])auth($|[-_])"
-    r"|^x-(?!idempotency)[\w-]*key$",
-    re.I,
+    r"|^x-(?!idempotency)[\w-]*key$"
 )
-_PART_OPTION = re.compile(r';\s*(type|filename)=("[^"]*"|(?:(?!;\s*(?:type|filename)=).)*)')
+_PART_OPTION = r';\s*(type|filename)=("[^"]*"|(?:(?!;\s*(?:type|filename)=).)*)'
 
 
 @dataclass(frozen=True)
@@ -116,6 +115,10 @@ def build_request(
     )
 
 
+def names_a_credential(name: str) -> bool:
+    return bool(re.search(_CREDENTIAL, name))
+
+
 def to_bytes(text: str) -> bytes:
     """UTF-8, with bytes that the command line could not decode put back as they were."""
     return text.encode("utf-8", "surrogateescape")
@@ -159,9 +162,10 @@ class _Flags:
         name, equals, rest = text.partition("=")
         if not name or not equals:
             raise UsageError("-F needs NAME=VALUE.", next="For example: -F photo=@ada.png")
-        first = _PART_OPTION.search(rest)
+        first = re.search(_PART_OPTION, rest)
         source = rest[: first.start()] if first else rest
-        options = {k: self._fill(v.strip('"'), "-F") for k, v in _PART_OPTION.findall(rest)}
+        given = re.findall(_PART_OPTION, rest)
+        options = {name: self._fill(value.strip('"'), "-F") for name, value in given}
         if source.startswith(("@", "<")):
             file = source[1:].strip('"')
             content = self._read(file, "-F")
@@ -300,7 +304,7 @@ def _parse_jar(lines: Iterable[str]) -> Iterator[Cookie]:
 
 def _credentials(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
     for name, value in headers:
-        if CREDENTIAL.search(name):
+        if names_a_credential(name):
             yield value
             if name.lower() == "cookie":
                 yield from (pair.partition("=")[2].strip(' "') for pair in value.split(";"))

@@ -5,11 +5,13 @@ from __future__ import annotations
 import enum
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import UsageError
-from .response import Response
 from .values import Location
+
+if TYPE_CHECKING:
+    from .response import Response
 
 __all__ = ["Subject", "SubjectKind", "parse_subject"]
 

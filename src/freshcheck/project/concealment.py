@@ -11,7 +11,7 @@ from typing import Any
 
 from ..probe import credentials
 from ..probe.redaction import MASK, Redactor
-from ..probe.request import CREDENTIAL
+from ..probe.request import names_a_credential
 from ..runtime import envfiles
 
 _SCHEME = re.compile(r"(?i)(bearer|basic|token|digest)\s+")
@@ -55,7 +55,7 @@ class Concealer:
 
     def _header(self, text: str) -> str:
         name, colon, value = text.partition(":")
-        if not (colon and value.strip() and CREDENTIAL.search(name)):
+        if not (colon and value.strip() and names_a_credential(name)):
             return text
         if name.lower() == "cookie":
             return f"{name}: {self._cookies(value.strip())}"
