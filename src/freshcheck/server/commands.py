@@ -95,7 +95,11 @@ def require_program(command: Command, folder: Path, env: Mapping[str, str]) -> N
         return
     spelled = str(folder / program) if os.sep in program else program
     places = (os.path.join(folder, on_path, spelled) for on_path in os.get_exec_path(env))
-    if not any(os.path.isfile(path) and os.access(path, os.X_OK) for path in places):
+    if any(os.path.isfile(path) and os.access(path, os.X_OK) for path in places):
+        return
+    import shutil  # slow to import, but it knows Windows's suffixes
+
+    if not shutil.which(spelled, path=env.get("PATH")):
         problem = "is not executable" if os.path.isfile(spelled) else "was not found"
         raise UsageError(
             f"The program `{program}` {problem}, in the command `{text(command)}`.",
