@@ -32,6 +32,11 @@ def is_litter(path: str) -> bool:
     return names.is_litter(path) or STATE_FOLDER in path.split("/")
 
 
+def is_data_even_if_tracked(path: str) -> bool:
+    """What somebody committed, like `cache/policy.json`, is not data for its folder's sake."""
+    return names.is_data(names.base(path))
+
+
 def role_of(path: str, *, tracked: bool, ignore: Patterns) -> Role:
     if is_litter(path) or ignore.match(path):
         return Role.NONE
@@ -47,7 +52,6 @@ def role_of(path: str, *, tracked: bool, ignore: Patterns) -> Role:
 def is_carried(path: str, *, tracked: bool, ignore: Patterns) -> bool:
     """Surroundings and not code: the old tree gets it as it is now, like a git-ignored file."""
     if names.is_data(path):
-        # What somebody committed, like `cache/policy.json`, is not data for its folder's sake.
-        return not tracked or names.is_data(names.base(path))
+        return not tracked or is_data_even_if_tracked(path)
     local = names.is_dotenv(path) or names.base(path) == "freshcheck.toml" or ignore.match(path)
     return local and not tracked

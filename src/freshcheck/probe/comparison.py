@@ -193,8 +193,8 @@ def _without_circumstances(text: str, response: Response) -> str:
     host, _, port = response.authority.rpartition(":")
     if response.authority and port in text:
         # Inside a redirect's query, the colon is escaped once or twice.
-        address = f"{re.escape(host)}(:|%(25)?3[Aa])" * bool(host) + re.escape(port)
-        text = re.sub(address + r"(?!\d)", "\0server", text)
+        before_the_port = f"{re.escape(host)}(:|%(25)?3[Aa])" if host else ""
+        text = re.sub(before_the_port + re.escape(port) + r"(?!\d)", "\0server", text)
     return clock.without_now(text, response.received)
 
 

@@ -46,8 +46,8 @@ def narrowed(
 def _recipes(config: Config, change: Change) -> list[str]:
     """A Makefile is a tool's settings, unless that tool builds or starts the server."""
     words = " ".join(map(commands.text, filter(None, (config.command, config.build)))).split()
-    named = tuple(_RECIPES[word] for word in words if word in _RECIPES)
-    return [file.path for file in change.files if named and names.base(file.path).lower() in named]
+    named = {_RECIPES[word] for word in words if word in _RECIPES}
+    return [file.path for file in change.files if names.base(file.path).lower() in named]
 
 
 def weigh(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,6 @@ class Concealer:
         self._names = {value: name for name, value in pairs if re.fullmatch(r"\w+", name)}
 
     def flags(self, flags: Mapping[str, Any]) -> dict[str, Any]:
-        rules: dict[str, Callable[[str], str]]
         rules = {"headers": self._header, "cookies": self._cookies, "user": self._user}
         rules |= dict.fromkeys(("path", "data", "form"), self._fields)
         words = [*flags.get("cmd", ()), flags.get("command") or ""]
@@ -42,8 +41,11 @@ class Concealer:
         first = {key: _each(rules.get(key, str), value) for key, value in flags.items()}
         typed = " ".join(text for key in _ASSERTIONS for text in flags.get(key, ()))
         redactor = Redactor(self._root, self.invented.values(), typed)
-        rules = dict.fromkeys(_ASSERTIONS, partial(_assertion, redactor))
-        return {key: _each(rules.get(key, self._anywhere), value) for key, value in first.items()}
+        assertion = partial(_assertion, redactor)
+        return {
+            key: _each(assertion if key in _ASSERTIONS else self._anywhere, value)
+            for key, value in first.items()
+        }
 
     def text(self, text: str) -> str:
         return self._anywhere(self._fields(text))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .. import state
 from ..change.listing import project_files, tracked_files
+from ..change.roles import is_data_even_if_tracked
 from ..config import Config
 from ..errors import UsageError
 from ..protocol import Kind, Report
@@ -44,9 +45,8 @@ def read(config: Config) -> dict[str, str]:
 
 
 def _without_data(root: Path, paths: list[str]) -> list[str]:
-    """What somebody committed, like `cache/policy.json`, is not data for its folder's sake."""
     data = set(filter(names.is_data, paths))
-    if by_folder := {path for path in data if not names.is_data(names.base(path))}:
+    if by_folder := {path for path in data if not is_data_even_if_tracked(path)}:
         data -= by_folder.intersection(tracked_files(root))
     return [path for path in paths if path not in data]
 

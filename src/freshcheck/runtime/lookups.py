@@ -21,13 +21,16 @@ class Lookup:
     it, and it equals the original because `os.supports_dir_fd` and the like are sets of originals.
     """
 
-    #: Hears of each plain `stat` that succeeds during boot.
-    on_measure: Callable[..., None] | None = None
-
     def __init__(
-        self, original: Callable[..., Any], report: Callable[..., None], ledger: Ledger
+        self,
+        original: Callable[..., Any],
+        report: Callable[..., None],
+        ledger: Ledger,
+        on_measure: Callable[..., None] | None = None,
     ) -> None:
+        """`on_measure` hears of each plain call that succeeds during boot."""
         self.__wrapped__, self._report, self._ledger = original, report, ledger
+        self._on_measure = on_measure
 
     def __call__(self, path: Any, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -41,8 +44,8 @@ class Lookup:
             return result
         if isinstance(result, bool) or _is_asking(frame):
             guard.quietly(self._ledger, self._report, frame, path, result is not False)
-        elif self._ledger.booting and self.on_measure and kwargs.get("dir_fd") is None:
-            guard.quietly(self._ledger, self.on_measure, frame, path)
+        elif self._ledger.booting and self._on_measure and kwargs.get("dir_fd") is None:
+            guard.quietly(self._ledger, self._on_measure, frame, path)
         return result
 
     def __getattr__(self, name: str) -> Any:

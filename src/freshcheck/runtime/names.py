@@ -15,7 +15,7 @@ def _words(text: str) -> frozenset[str]:
 TOOL_FOLDERS = _words("__pycache__ node_modules site-packages __pypackages__ htmlcov")
 OUTPUT_FOLDERS = _words("build dist target")
 DATA_FOLDERS = _words("cache caches log logs media tmp temp upload uploads")
-STORAGE_FOLDERS = _words("data instance public static storage var")
+_STORAGE_FOLDERS = DATA_FOLDERS | _words("data instance public static storage var")
 TEST_FOLDERS = _words("test tests __tests__ e2e")
 DOC_FOLDERS = _words("doc docs")
 TEMPLATE_FOLDERS = _words("templates jinja2")
@@ -89,7 +89,7 @@ def is_data(path: str) -> bool:
 
 def _is_source(path: str) -> bool:
     """`routes/upload/index.js` only has such a folder's name. `uploads/widget.js` was uploaded."""
-    among_code = path.partition("/")[0] not in DATA_FOLDERS | STORAGE_FOLDERS
+    among_code = path.partition("/")[0] not in _STORAGE_FOLDERS
     is_code = path.endswith(".py") or (among_code and suffix(path) in CODE_SUFFIXES)
     return is_code or _under(path, TEMPLATE_FOLDERS)
 

@@ -75,8 +75,8 @@ class Observer:
         accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)
         for owner, name in ((os, "stat"), (os, "lstat"), (os, "access"), (accessor, "stat")):
             if owner is not None:
-                lookup = Lookup(getattr(owner, name), self._looked_for, ledger)
-                lookup.on_measure = self._measured if name == "stat" else None
+                measured = self._measured if name == "stat" else None
+                lookup = Lookup(getattr(owner, name), self._looked_for, ledger, measured)
                 self._wrap(owner, name, lookup)
         self._wrap(os, "open", Opening(os.open, self._open_beneath, ledger))
         self._wrap(os, "readlink", Following(os.readlink, self._followed, ledger))
