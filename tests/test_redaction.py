@@ -1,6 +1,9 @@
 """One set of rules says what a secret is, and no output shows one."""
 
 import json
+import random
+import string
+from urllib.parse import quote
 
 import pytest
 
@@ -137,3 +140,108 @@ def test_errors_hide_secrets_and_keep_the_servers_url(project):
         "/value", "-e", "body exists", "--command", "no-such-program --token planted"
     )
     assert run.verdict == BAD_USAGE and "planted" not in run.out
+
+
+INVITE = "Zx81kQp0Lm27Vb93Ty65RaWq"
+GITHUB = "ghp_" + "planted0" * 4
+HOOK = "https://hooks.slack.com/services/T000/B000/plantedplanted"
+
+
+@pytest.mark.parametrize(
+    ("line", "secret"),
+    [
+        (f"GET /invite/{INVITE}/accept", INVITE),
+        (f"GET /feeds/{INVITE}.ics", INVITE),
+        (f"next=%2Finvite%2F{INVITE}", INVITE),
+        ("GET /reset/MQ/c3x9ab-9f86d081884c7d659a2feaa0c55ad015/", "9f86d081"),
+        ("https://9f86d081884c7d659a2feaa0c55ad015@sentry.example.com/7", "9f86d081"),
+        (f'{{"note": "use {GITHUB}"}}', "planted"),
+        (f"posting to {HOOK}", "planted"),
+        ("hook=" + quote(HOOK, safe=""), "planted"),
+        ("user=ada pw=planted", "planted"),
+        ("postgres://ada:plan/zzz@db/shop", "zzz"),
+        ("postgres://ada:123/p@zzz@db/shop", "zzz"),
+        ("redis://:plan/zzz@db/0", "zzz"),
+    ],
+)
+def test_a_token_is_known_by_its_shape(line, secret):
+    hidden = Redactor().text(line)
+    assert secret not in hidden and Redactor().text(hidden) == hidden
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "GET /orders/12345678901234567890",
+        "GET /checks/5d1c0b2e-7a54-4c1e-9d3f-0a1b2c3d4e5f/log",
+        "GET /events/01ARZ3NDEKTSV4RRFFQ69G5FAV",
+        "GET /blog/what-is-new-in-python-3-12",
+        "GET /blog/szczebrzeszyn-chrzaszcz-brzmi-w-trzcinie",
+        "GET /wiki/Donaudampfschifffahrtsgesellschaft",
+        "GET http://localhost:8000/@ada?mail=ada@example.com",
+        "GET http://[::1]:8000/@ada",
+        "migrations/versions/4e4d5a9ea000_add_type_to_awards.py:12",
+        f"static/app.{INVITE}.js",
+        "OAuth2PasswordRequestForm XMLHttpRequestUpload test_b64encode_utf8_on_x86_64",
+        "the base is 9f86d081884c7d659a2feaa0c55ad0159f86d081, receipt 20261225T141339.281779",
+    ],
+)
+def test_ids_names_and_files_stay_readable(line):
+    assert Redactor().text(line) == line
+
+
+@pytest.mark.parametrize(
+    "alphabet",
+    [
+        string.ascii_letters + string.digits + "-_",
+        string.ascii_letters,
+        string.ascii_lowercase + string.digits,
+        string.ascii_lowercase,
+        "0123456789abcdef",
+    ],
+)
+def test_random_tokens_are_found_whatever_their_alphabet(alphabet):
+    draw = random.Random(1)
+    tokens = ["".join(draw.choices(alphabet, k=24)) for _ in range(1000)]
+    missed = [token for token in tokens if token not in in_request(f"/invite/{token}", None)]
+    assert len(missed) <= (15 if alphabet == string.ascii_lowercase else 5)
+
+
+def test_a_plain_word_is_hidden_alone_and_not_in_a_path():
+    settings = [("SITE", "bookmarks"), ("ADMIN_USER", "administrator"), ("MEDIA", "data/uploads")]
+    redactor = Redactor(["admin"], dotenv=settings)
+    line = "CTFd/admin/__init__.py admin.py bookmarks/views.py data/uploads administrator"
+    assert redactor.text(line) == line
+    assert redactor.text("it is admin.") == f"it is {MASK}."
+
+
+def test_a_token_in_a_request_is_in_no_output_and_no_stored_file(project):
+    logic = """
+        def value(query):
+            return {"value": "old", "note": os.environ["NOTE"]}
+        import os
+    """
+    project.env["NOTE"] = f"{GITHUB} {HOOK}"
+    project.app(logic=logic).commit().edit("logic.py")
+    form = ("-X", "GET", "-d", f"pw=planted&a={GITHUB}&b={HOOK}&c=postgres://a:x/planted@db/x")
+    ask = (f"/value?invite={INVITE}", *form, "-e", "$.note exists", "-e", '$.value == "newer"')
+    runs = [project.probe(*ask, "--save", "invite")]
+    assert runs[0].verdict == VERIFIED
+    runs.append(project.probe(f"/invite/{INVITE}", "-e", f'$.note == "{GITHUB}"'))
+    for line in ("logs", "receipt show", "proof --markdown", "proof --json", "diff"):
+        runs.append(project.freshcheck(*line.split()))
+    stored = [p for p in (project.root / ".freshcheck").rglob("*") if p.is_file()]
+    stored.append(project.root / "freshcheck.toml")
+    for text in (*(run.out + run.err for run in runs), *(path.read_text() for path in stored)):
+        assert "planted" not in text and INVITE not in text
+
+
+def test_a_username_and_a_folder_of_that_name_stay_readable(project):
+    project.env |= {"WHO": "admin", "LOGIN_NAME": "grace"}
+    project.app(logic="from admin.views import value")
+    project.write({"admin/views.py": "def value(query):\n    return {'value': 1}"}).commit()
+    project.edit("admin/views.py", "1", "1 / 0")
+    path = "/value?a=${WHO}&b=${LOGIN_NAME}&password=admin"
+    run = project.freshcheck("probe", path, "-e", "$.value == 1")
+    assert "admin/views.py" in run.out and f"{MASK}/views" not in run.out
+    assert "password=admin" not in run.out

@@ -81,7 +81,9 @@ _READERS = {key: each.metadata["read"] for key, each in _KEYS.items()}
 def load_redactor(config: Config, secrets: Iterable[str] = (), typed: str = "") -> Redactor:
     """A redactor for `secrets`, the caller's environment and the project's .env files."""
     dotenv = envfiles.pairs_in(str(config.root))
-    return Redactor(secrets, environ=config.environ.items(), dotenv=dotenv, typed=typed)
+    usernames = (config.login or "", *(config.logins or ()))
+    environ = config.environ.items()
+    return Redactor(secrets, environ=environ, dotenv=dotenv, typed=typed, usernames=usernames)
 
 
 def load_config(start: Path | None = None, **overrides: object) -> Config:

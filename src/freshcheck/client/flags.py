@@ -15,7 +15,7 @@ from urllib.parse import quote, quote_plus
 
 from ..errors import UsageError
 from ..invocation import Invocation
-from ..redaction import in_headers
+from ..redaction import in_headers, is_identifier
 from . import variables
 from .outgoing import Part, multipart
 from .request import Cookie, Request, to_bytes
@@ -262,7 +262,8 @@ class FlagReader:
                     f"$${{{name}}} to send the text itself.",
                 )
             value = self._invocation.env[name]
-            self.secrets |= {value, quote(to_bytes(value)), quote(to_bytes(value), safe="")}
+            if not is_identifier(name, value):
+                self.secrets |= {value, quote(to_bytes(value)), quote(to_bytes(value), safe="")}
             return escape_variable(value, text[: match.start()])
 
         return VARIABLE.sub(value_of, text)

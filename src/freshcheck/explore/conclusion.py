@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from ..change.place import Place
 from ..expect.diff import Difference
 from ..protocol import Mark
-from ..redaction import MASK, Redactor, is_secret
+from ..redaction import MASK, Redactor, is_secret, without_tokens
 from ..verify.exchange import Answer
 from ..verify.result import crash_text
 from ..verify.route_table import RouteTable
@@ -132,7 +132,7 @@ class Conclusion:
             if not asserted or "--unchanged" in asserted:  # no probe could show their effect
                 suspected = []
             if asserted:
-                flags = map(redactor.text, (*self._login_flag(candidate), *self.flags))
+                flags = (*self._login_flag(candidate), *map(redactor.text, self.flags))
                 probe = ["freshcheck", "probe", *self._words(candidate), *flags, *asserted]
         return FoundRequest(
             candidate.method,
@@ -156,7 +156,7 @@ class Conclusion:
         is_made_up = candidate.source is not Source.EARLIER
         for flag, word in itertools.pairwise(("", *candidate.words(self.sender.shared))):
             if is_made_up and flag.startswith(("--field", "--data", "--submit", "--capture")):
-                yield word
+                yield without_tokens(word, self._variable)
                 continue
             hidden = self.redactor.text(word, self._variable)
             # The memory of requests has masked its own secrets.

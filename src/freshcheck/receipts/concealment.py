@@ -15,7 +15,7 @@ from ..verify.steps.parsing import ASSERTIONS
 
 _SCHEME = re.compile(r"(?i)(bearer|basic|token|digest)\s+")
 _LITERAL = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|(?<![\w.])\d+""")
-_WITH_FIELDS = ("path", "data", "data_raw", "data_binary", "data_json", "form", "send")
+_WITH_FIELDS = ("data", "data_raw", "data_binary", "data_json", "form", "send")
 
 
 class Concealer:
@@ -25,12 +25,14 @@ class Concealer:
         self.invented: dict[str, str] = {}
         self._in_arguments: dict[str, str] = {}
         self._config, self._redactor = config, load_redactor(config)
+        self._usernames = {config.login, *(config.logins or ())}
         pairs = (*envfiles.pairs_in(str(config.root)), *config.environ.items())
         self._names = {value: name for name, value in pairs if re.fullmatch(r"\w+", name)}
 
     def flags(self, flags: Mapping[str, Any]) -> dict[str, Any]:
         rules = {"headers": self._header, "cookies": self._cookies, "user": self._user}
         rules |= dict.fromkeys(_WITH_FIELDS, self._fields)
+        rules["path"] = self._path
         rules |= dict.fromkeys(("field", "data_urlencode"), self._one_field)
         words = [*flags.get("cmd", ()), flags.get("command") or ""]
         # The longest first, so that no part of one is left beside another's name.
@@ -53,10 +55,15 @@ class Concealer:
     def text(self, text: str) -> str:
         return self._anywhere(self._fields(text))
 
+    def _path(self, text: str) -> str:
+        text = self._fields(text)
+        for token in redaction.tokens_in(text, is_url=True):
+            text = text.replace(token, self._variable(token, "SECRET"))
+        return text
+
     def _argument(self, text: str) -> str:
         for secret, variable in self._in_arguments.items():
-            if len(secret) >= SHORTEST_SECRET:
-                text = text.replace(secret, variable)
+            text = _replaced(text, secret, variable)
         return text
 
     def _header(self, text: str) -> str:
@@ -92,10 +99,13 @@ class Concealer:
         return redaction.FIELD.sub(conceal, text)
 
     def _anywhere(self, text: str) -> str:
+        def conceal(secret: str) -> str:
+            return self._variable(secret, "SECRET")
+
         for name, secret in self.invented.items():
-            if len(secret) >= SHORTEST_SECRET:
-                text = text.replace(secret, f"${{{name}}}")
-        return self._redactor.replace(text, lambda secret: self._variable(secret, "SECRET"))
+            if secret not in self._usernames:
+                text = _replaced(text, secret, f"${{{name}}}")
+        return redaction.without_tokens(self._redactor.replace(text, conceal), conceal)
 
     def _variable(self, secret: str, hint: str) -> str:
         if re.fullmatch(r"\$\{\w+\}", secret):
@@ -110,9 +120,21 @@ class Concealer:
         return f"${{{self._names[secret]}}}"
 
 
+def _replaced(text: str, secret: str, variable: str) -> str:
+    """An escaped spelling is left as it is, since the variable would not give it back."""
+    return Redactor([secret]).replace(text, lambda found: variable if found == secret else found)
+
+
 def _assertion(redactor: Redactor, text: str) -> str:
     """Mask the secrets in an expectation, so that a replay refuses it and tests no wrong value."""
-    text = _LITERAL.sub(lambda m: m[0] if redactor.replace(m[0]) == m[0] else MASK, text)
+
+    def mask(literal: re.Match[str]) -> str:
+        is_clean = redactor.replace(literal[0]) == literal[0] and not redaction.tokens_in(
+            literal[0]
+        )
+        return literal[0] if is_clean else MASK
+
+    text = redaction.without_tokens(_LITERAL.sub(mask, text), lambda token: MASK)
     # A password that is a plain word may well be a field's name too.
     return redactor.replace(text, lambda secret: secret if secret.isalpha() else MASK)
 

@@ -11,15 +11,13 @@ from urllib.parse import quote, unquote_plus
 from .. import redaction
 
 _LONGEST = 500
-_UUID = r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_TOKEN = r"(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z\d]{16}|(?=.*[A-Z])(?=.*[a-z])[\w.:=+-]{20}"
-_ONE_TIME = ("code", "state", "sig", "nonce", "ticket", "pin")
+_ONE_TIME = ("code", "state", "sig", "nonce", "ticket")
 
 
 def public_target(request: Mapping[str, Any], path: str, query: str | bytes | None) -> str | None:
     """None if the path itself holds a token, as a link to reset a password does."""
     query = os.fsdecode(query or "")
-    if len(path) + len(query) > _LONGEST or any(map(_is_token, path.split("/"))):
+    if len(path) + len(query) > _LONGEST or _holds_a_token(path):
         return None
     encoding = "utf-8"
     if "PATH_INFO" in request:
@@ -28,15 +26,17 @@ def public_target(request: Mapping[str, Any], path: str, query: str | bytes | No
     return quote(path, safe="/:@+,=", encoding=encoding) + (f"?{query}" if query else "")
 
 
-def _is_token(text: str) -> bool:
-    return bool(re.search(_TOKEN, re.sub(_UUID, "", text)))
+def _holds_a_token(text: str) -> bool:
+    return bool(redaction.tokens_in(text, is_url=True))
 
 
 def _without_a_secret(pair: str) -> str:
     name, _, value = map(unquote_plus, pair.partition("="))
-    if _is_token(name):
+    if _holds_a_token(name):
         return redaction.MASK
-    is_secret = redaction.is_secret(name, value) or _is_token(value) or name.lower() in _ONE_TIME
+    is_secret = (
+        redaction.is_secret(name, value) or _holds_a_token(value) or name.lower() in _ONE_TIME
+    )
     # A value may be a URL with a query or a password of its own, as in `?next=`.
     if is_secret or "=" in value or re.search(r"://[^/]*@", value):
         return f"{quote(name)}={redaction.MASK}"

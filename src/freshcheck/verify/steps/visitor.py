@@ -20,7 +20,7 @@ from ...errors import UsageError
 from ...expect.expectation import Outcome
 from ...expect.subject import SubjectKind
 from ...protocol import Mark
-from ...redaction import SHORTEST_COOKIE
+from ...redaction import SHORTEST_COOKIE, is_identifier
 from ...services import logs
 from ...services.ownership import Server
 from .. import exchange
@@ -184,7 +184,7 @@ class Visitor:
             value = each.take(response)
             if value is not None:
                 self._captured[each.name] = value
-            if isinstance(value, str):
+            if isinstance(value, str) and not is_identifier(each.name, value):
                 self._secrets.add(value)
 
     def _filled(self, step: Step) -> Step:
