@@ -79,6 +79,7 @@ class Fault(NamedTuple):
     reason: str
     loaded: float | None = None
     changed: float | None = None
+    product: str = ""  # for `Cause.UNBUILT`: the built file that is behind `path`
 
 
 def state_of(faults: Iterable[Fault]) -> State:
@@ -100,6 +101,7 @@ class Input(NamedTuple):
     kept: bool  # False for what was read while serving, or only guessed at
     guessed: bool = False
     late: bool = False  # first taken after boot
+    built_from: tuple[str, ...] = ()  # for a built file: its sources, and theirs
 
 
 class Anchor(str, enum.Enum):
@@ -273,7 +275,7 @@ class Report(NamedTuple):
         data["inputs"] = tuple(
             Input(
                 i["path"], Kind(i["kind"]), tuple(i["digests"]), i["kept"], i["guessed"], i["late"]
-            )
+            )._replace(built_from=tuple(i.get("built_from", ())))
             for i in data["inputs"]
         )
         data["unwatched"] = tuple(

@@ -10,7 +10,7 @@ from .response import Response
 SIZE_LIMIT = 32 * 1024 * 1024
 
 # httpx passes these on undecoded, unless an optional package happens to be installed.
-_UNREAD_ENCODINGS = frozenset({"br", "zstd", "compress"})
+_UNREAD_ENCODINGS = frozenset({"zstd", "compress"})
 
 
 class MalformedAnswerError(UnreachableError):

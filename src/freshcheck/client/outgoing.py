@@ -15,7 +15,13 @@ Headers = Sequence[tuple[str, str]]
 #: A multipart field's name, with its file name, content and media type.
 Part = tuple[str, tuple[str | None, bytes, str | None]]
 
-_DEFAULT_HEADERS = (("Accept", "*/*"), ("User-Agent", "freshcheck"))
+# A server may keep a compressed copy of a file, and that is the one which a browser gets.
+_ENCODINGS = "gzip, deflate, br"
+_DEFAULT_HEADERS = (
+    ("Accept", "*/*"),
+    ("Accept-Encoding", _ENCODINGS),
+    ("User-Agent", "freshcheck"),
+)
 _PRINTABLE = bytes(range(0x21, 0x7F))
 
 

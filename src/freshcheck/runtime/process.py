@@ -20,9 +20,10 @@ from ..stamp import Stamp, State, rfc3339
 from ..system import mailbox, root, walk
 from ..system.globs import Patterns
 from . import guard
-from .inputs import configured, dotenv, links, shadows
+from .inputs import configured, dotenv, links, native, shadows
 from .inputs.copies import Copies
-from .inputs.native import Native
+from .inputs.sources import Sources
+from .inputs.unseen import Unseen
 from .ledger import build, requests
 from .ledger.ledger import Ledger
 from .ledger.requests import ServedRequest
@@ -82,12 +83,14 @@ class Process:
         self.when_booted: list[Callable[[], None]] = []
         self.faults: tuple[Fault, ...] = ()
         self.shadowed: tuple[str, ...] = ()  # variables that hide a .env file's value
-        self._observer = Observer(self.ledger)
+        self._unseen = Unseen(self.ledger)
+        self._observer = Observer(self.ledger, self._unseen.program_started)
         self._lock = RLock()
         self._found: dict[str, str] = {}
         self._guessed: list[str] = []
         self._copies: Copies | None = None
-        self._native: Native | None = None
+        self._sources: Sources | None = None
+        self._tree: walk.AppTree | None = None
         self._tracker: FaultTracker | None = None
         self._has_served = False
         self._logged: set[State] = set()
@@ -173,7 +176,8 @@ class Process:
         sources = found.sources()
         self._found = dict.fromkeys(sources, "")
         self._found |= walk.digests(ledger.zones.root, [s for s in sources if s not in loaded])
-        self._copies, self._native = Copies(ledger, found), Native(ledger, found)
+        self._copies, self._sources = Copies(ledger, found), Sources(ledger, found)
+        self._tree = found
         if not self.attached:
             from .late.guesses import Guesses  # needs `ast`, which an attached server is spared
 
@@ -205,9 +209,10 @@ class Process:
 
     def _sweep(self) -> None:
         self.imports.sweep()
-        if self._copies and self._native:
+        if self._copies and self._tree:
             self._copies.check(self.imports.loaded(self._copies.names))
-            self._native.enter_mapped()
+            native.enter_mapped(self.ledger)
+            self._unseen.enter(self._tree)
             shadows.enter(self.ledger)
 
     def _check(self, full: bool) -> tuple[Fault, ...]:
@@ -218,9 +223,8 @@ class Process:
         return self._tracker.faults(full=full)
 
     def _entered(self, path: str) -> None:
-        entry = self.ledger.contents.get(path)
-        if self._native and entry and entry.kind is Kind.LIBRARY:
-            self._native.check(path)
+        if self._sources:
+            self._sources.enter(path)
 
     def _log(self, stamp: Stamp, faults: tuple[Fault, ...]) -> None:
         if stamp.state is State.FRESH:

@@ -35,7 +35,7 @@ ASSET_SUFFIXES = _words(
     ".css .scss .js .mjs .jsx .ts .tsx .vue .map .png .jpg .jpeg .gif .svg .ico .webp .woff"
     " .woff2 .ttf .pdf"
 )
-NATIVE_SUFFIXES = _words(".c .h .cc .cpp .cxx .hpp .pyx .pxd .rs .go .zig .f90")
+NATIVE_SUFFIXES = _words(".c .h .cc .cpp .cxx .hpp .pyx .pxd .pxi .rs .go .zig .f90")
 PROGRAM_SUFFIXES = NATIVE_SUFFIXES | _words(
     ".js .mjs .cjs .jsx .ts .mts .tsx .rb .php .java .kt .cs .ex .exs .swift .lua"
 )

@@ -8,6 +8,7 @@ firmly the holder keeps it decides what the fault means:
 
     KEPT     a module, or taken at boot                  stale
     MAYBE    taken while serving, so perhaps cached      unknown
+    UNSEEN   perhaps taken by C code or a program        unknown
     GUESSED  perhaps taken before the ledger began       unknown
     PASSING  streamed to a client and dropped            no fault
 """
@@ -30,8 +31,9 @@ DOUBTFUL = "doubtful"  # in place of a digest: it changed about when it was take
 class Grip(enum.IntEnum):
     PASSING = 0
     GUESSED = 1
-    MAYBE = 2
-    KEPT = 3
+    UNSEEN = 2
+    MAYBE = 3
+    KEPT = 4
 
     @property
     def state(self) -> State:
@@ -70,6 +72,8 @@ class Content:
 
 
 def reason(kind: Kind, holder: Holder, now: str) -> str:
+    if holder.grip is Grip.UNSEEN:
+        return "changed; C code or another program may have read it, which freshcheck cannot see"
     if holder.digest == DOUBTFUL:
         return "changed during boot, before freshcheck was imported"
     if holder.digest == disk.ABSENT:

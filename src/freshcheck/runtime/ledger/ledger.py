@@ -14,17 +14,17 @@ from types import CodeType
 
 from ...protocol import Cause, Fault, Input, Kind
 from ...stamp import State
-from ...system import catalogs, disk, names
+from ...system import disk, names
 from ...system.root import project_id
 from ..zones import Zone, Zones
 from . import entries
 from .entries import Content, Dependency, Grip, Holder, Link, Scan
+from .products import Products
 from .writes import Writes
 
 IMPORTER = "import"  # the holder of every module
 GUESS = "guess"
 SHADOWS = "shadows"
-BUILT_FROM = "built from"  # holds the sources of a native library
 
 _SERVING_LIMIT = 20_000
 _MISSING_LIMIT = 2_000
@@ -42,8 +42,7 @@ class Ledger:
         self.dependencies: dict[str, Dependency] = {}
         #: Symlinks that boot-time code resolved, so that no input is spelled with them.
         self.links: dict[str, Link] = {}
-        #: The `.po` files behind catalogs, each with the digests last compared and the result.
-        self.translations: dict[str, tuple[tuple[str, str], bool] | None] = {}
+        self.products = Products(self.disk)
         #: Faults that no later state of the disk can clear.
         self.lasting: dict[str, Fault] = {}
         #: Paths entered or altered since the freshness check last looked.
@@ -73,8 +72,6 @@ class Ledger:
                 return
             entry = self.contents.setdefault(path, Content(path, kind))
         self._accept_own_write(entry)
-        if path.endswith(".mo") and grip is not Grip.GUESSED:
-            self._enter_translation(catalogs.source_of(path))
         if kind is not Kind.FILE:
             entry.kind = kind
         old = entry.holders.get(site)
@@ -113,12 +110,6 @@ class Ledger:
         self._accept_own_write(entry)
         digests = {holder.digest for holder in list(entry.holders.values())}
         entry.missed = digests - {self.disk.digest(path), disk.PRESENT}
-
-    def _enter_translation(self, source: str) -> None:
-        ours = self.zones.zone(source) is Zone.PROJECT and self.zones.counts(source)
-        if ours and source not in self.translations and disk.status_of(source):
-            self.translations[source] = None
-            self.news.append(source)
 
     def linger(self, path: str, site: Hashable) -> None:
         """What the code at `site` took may stay in use, though it is about to take it anew."""
@@ -170,18 +161,18 @@ class Ledger:
             self.condemn(self.zones.root, State.UNKNOWN, Cause.ERROR, reason)
 
     def knows(self, path: str) -> bool:
-        books = (self.contents, self.listings, self.dependencies, self.links, self.translations)
-        return any(path in book for book in books)
+        books = (self.contents, self.listings, self.dependencies, self.links)
+        return any(path in book for book in books) or path in self.products.sources
 
     def paths(self) -> set[str]:
         taken = {*self.contents, *self.listings, *self.dependencies, *self.links}
-        return {*taken, *self.translations, *self.lasting}
+        return {*taken, *self.products.sources, *self.lasting}
 
     def faults(self, path: str) -> list[Fault]:
         """What is wrong with one path, by the disk as it is now."""
         found = [self.lasting[path]] if path in self.lasting else []
-        if path in self.translations:
-            found.extend(self._translation_faults(path))
+        if path in self.products.sources:
+            found.extend(self._source_faults(path))
         if entry := self.contents.get(path):
             found.extend(self._content_faults(entry))
         if path in self.listings:
@@ -197,7 +188,9 @@ class Ledger:
     def faults_rest_on_itself(self, path: str) -> bool:
         """Whether only a write to this very path can change its faults, as with a module."""
         entry = self.contents.get(path)
-        return entry is not None and entry.kind is Kind.MODULE and path not in self.links
+        if path in self.links or path in self.products.sources:
+            return False
+        return entry is not None and entry.kind is Kind.MODULE
 
     def _content_faults(self, entry: Content) -> Iterator[Fault]:
         self._accept_own_write(entry)
@@ -212,22 +205,20 @@ class Ledger:
             reason = "the process runs cached bytecode that is older than this source"
             fault = self._fault(entry.path, Grip.KEPT, reason, holder.at)
             yield fault._replace(cause=Cause.BYTECODE)
-        elif BUILT_FROM in entry.holders:
-            reason = "changed after the native library that it belongs to was loaded"
-            fault = self._fault(entry.path, Grip.KEPT, reason, holder.at)
-            yield fault._replace(cause=Cause.UNBUILT)
         else:
             reason = entries.reason(entry.kind, holder, now)
             yield self._fault(entry.path, holder.grip, reason, holder.at)
 
-    def _translation_faults(self, source: str) -> Iterator[Fault]:
-        now = self.disk.digest(source), self.disk.digest(catalogs.compiled_from(source))
-        known = self.translations[source]
-        if known is None or known[0] != now:
-            known = self.translations[source] = now, catalogs.is_unbuilt(source)
-        if known[1]:
-            relative, changed = self.zones.relative(source), disk.changed_at(source)
-            yield Fault(relative, State.STALE, Cause.UNBUILT, catalogs.REASON, None, changed)
+    def _source_faults(self, source: str) -> Iterator[Fault]:
+        relative, changed = self.zones.relative(source), disk.changed_at(source)
+        for product in self.products.behind(source):
+            name = self.zones.relative(product)
+            if product in self.writes.paths:
+                reason = f"changed after the app built {name} from it"
+                yield Fault(relative, State.UNKNOWN, Cause.CHANGED, reason, None, changed)
+            else:
+                reason = f"is not what {name} was built from"
+                yield Fault(relative, State.STALE, Cause.UNBUILT, reason, None, changed, name)
 
     def _link_faults(self, link: str) -> Iterator[Fault]:
         (then, grip, at, inherited), now = self.links[link], os.path.realpath(link)
@@ -290,7 +281,7 @@ class Ledger:
     def inputs(self) -> Iterator[Input]:
         for entry in list(self.contents.values()):
             holders = list(entry.holders.values())
-            if not holders or self.zones.zone(entry.path) is Zone.DEPENDENCY:
+            if not holders or self._is_a_dependency(entry.path):
                 continue
             digests = {entries.DOUBTFUL if h.code else h.digest for h in holders}
             grips = {holder.grip for holder in holders}
@@ -301,7 +292,9 @@ class Ledger:
                 kept=Grip.KEPT in grips,
                 guessed=grips == {Grip.GUESSED},
                 late=min(holder.at for holder in holders) > self.booted_at,
+                built_from=tuple(map(self.zones.relative, self.products.origins(entry.path))),
             )
+        yield from self._source_inputs()
         for folder, scans in list(self.listings.items()):
             # A site that is a string marks freshcheck's own listing of the folder.
             seen = [scan for site, scan in list(scans.items()) if not isinstance(site, str)]
@@ -309,3 +302,14 @@ class Ledger:
                 kept = any(scan.grip is Grip.KEPT for scan in seen)
                 listed = tuple(sorted({name for s in seen for name in s.names if s.matches(name)}))
                 yield Input(self.zones.relative(folder), Kind.LISTING, listed, kept)
+
+    def _is_a_dependency(self, path: str) -> bool:
+        return self.zones.zone(path) is Zone.DEPENDENCY and path not in self.products
+
+    def _source_inputs(self) -> Iterator[Input]:
+        """The sources that the process has only through what was built from them."""
+        for source, ties in list(self.products.sources.items()):
+            if ties and source not in self.contents:
+                digests = {tie.built_from or entries.DOUBTFUL for tie in list(ties.values())}
+                kept = any(map(self.has_loaded, list(ties)))
+                yield Input(self.zones.relative(source), Kind.FILE, tuple(sorted(digests)), kept)

@@ -39,6 +39,10 @@ class FaultTracker:
             moved = set(filter(ledger.knows, moved))
         if not (moved is None or full or moved or ledger.news or self._has_suspects()):
             return self._faults
+        # A file that was written may be a product, built anew from other sources.
+        for path in ledger.paths() if full or moved is None else (*moved, *self._polled):
+            if path in ledger.products:
+                self._on_entry(path)
         entered = set()
         while ledger.news:
             entered.add(path := ledger.news.popleft())

@@ -13,7 +13,7 @@ from . import engines, jinja
 
 # These read the project in order to watch, debug or describe it. They do not run what they read.
 _ONLOOKERS = (
-    "linecache", "inspect", "site", "tempfile", "importlib.metadata", "importlib_metadata",
+    "inspect", "site", "tempfile", "importlib.metadata", "importlib_metadata",
     "pdb", "bdb", "coverage", "debugpy", "pydevd", "_pydevd_bundle", "_pydev_bundle",
     "pydevd_file_utils", "watchfiles", "watchdog", "hupper", "uvicorn.supervisors",
     "werkzeug._reloader", "werkzeug.debug", "django.utils.autoreload", "django.views.debug",
@@ -64,6 +64,8 @@ def identify(frame: FrameType | None, zones: Zones) -> Caller | None:
             module == "shutil." and "rmtree" in frame.f_code.co_name
         ):
             return None
+        if module == "linecache." and not _is_called_by_the_project(frame, zones):
+            return None  # it is fetching a line for a traceback or a warning
         finder = finder or (module.startswith(_FINDER) and not through)
         if _zone(frame, zones) is not Zone.SYSTEM:
             break
@@ -85,6 +87,14 @@ def identify(frame: FrameType | None, zones: Zones) -> Caller | None:
         frames=frames,
         pooled=pooled or {"concurrent", "_worker"} <= through,
     )
+
+
+def _is_called_by_the_project(frame: FrameType, zones: Zones) -> bool:
+    """Whether the project's own code called into the module that `frame` runs in."""
+    caller = frame.f_back
+    while caller is not None and caller.f_globals is frame.f_globals:
+        caller = caller.f_back
+    return caller is not None and _zone(caller, zones) in (Zone.PROJECT, Zone.OUTSIDE)
 
 
 def stack_key(frame: FrameType | None) -> int:

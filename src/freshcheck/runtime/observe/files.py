@@ -17,6 +17,7 @@ from typing import Any
 
 from ...protocol import Kind
 from ...system import disk, names, root
+from ...system.products import installs
 from .. import guard
 from ..ledger import caches, requests
 from ..ledger.entries import Grip, Scan
@@ -25,6 +26,7 @@ from ..zones import Zone
 from . import callers, engines, jinja
 from .callers import Caller
 from .lookups import Following, Lookup, OpenWrapper, beneath
+from .rendered import RenderedOutput
 from .scans import Scans
 
 _MEASURING = frozenset({"genericpath", "getsize", "getmtime", "pathlib", "stat"})
@@ -33,8 +35,10 @@ _ANSWER_LIMIT = 20_000
 
 
 class Observer:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, ledger: Ledger, on_program: Callable[[Any, Any], None]) -> None:
+        """`on_program` hears the arguments and folder of each program that the boot runs."""
+        self._ledger, self._on_program = ledger, on_program
+        self._rendered = RenderedOutput(ledger)
         self._zones = ledger.zones
         self._scans = Scans(ledger)
         self.caches = caches.Caches(ledger)
@@ -58,6 +62,8 @@ class Observer:
             "sqlite3.connect": lambda _, path: self._adopt(path),
             "ctypes.dlopen": lambda _, path: self._load(path, Kind.LIBRARY),
             "import": self._import,
+            "subprocess.Popen": lambda frame, _, argv, folder, env: self._run(frame, argv, folder),
+            "os.system": lambda frame, line: self._run(frame, line, None),
             "cpython.run_file": lambda _, path: self._load(path, Kind.MODULE),
         }
 
@@ -138,7 +144,7 @@ class Observer:
     def _read(self, frame: FrameType | None, path: str) -> None:
         caller = self._identify(frame)
         if caller is None:
-            if path.endswith("METADATA") and callers.asks_for_metadata(frame, self._zones):
+            if self._is_metadata_in_use(frame, path):
                 grip = Grip.KEPT if self._ledger.booting else Grip.MAYBE
                 self._ledger.take(path, Kind.FILE, ("metadata", grip), grip)
             return
@@ -155,6 +161,13 @@ class Observer:
         elif digest != disk.SPECIAL:
             self._take(path, caller, digest)
 
+    def _is_metadata_in_use(self, frame: FrameType | None, path: str) -> bool:
+        """Whether it is a version that the project asks for, or the project's own entry points."""
+        folder, name = os.path.split(path)
+        if name == installs.ENTRY_POINTS:
+            return installs.manifest_of(folder, self._zones.root) is not None
+        return name in ("METADATA", "PKG-INFO") and callers.asks_for_metadata(frame, self._zones)
+
     def _take(self, path: str, caller: Caller, digest: str) -> None:
         grip = self._grip(caller)
         if grip is Grip.MAYBE and "gettext" in caller.through:
@@ -166,6 +179,8 @@ class Observer:
                 path, caller.site, digest, caches.asked(caller.frames, request), request
             )
             return
+        if caller.engine and grip is Grip.MAYBE:
+            self._rendered.loading(path, digest)
         if caller.engine and caller.package == "django" and path in self._ledger.contents:
             for name in engines.django_caches_without(path):
                 self._ledger.release(path, ("django", name))
@@ -188,6 +203,8 @@ class Observer:
             return
         if caller.package == "starlette" and (request := requests.current()):
             request.static.add(path)
+            if caller.file_server and os.path.isfile(path):  # it is opened after the stamp is made
+                self._ledger.take(path, Kind.FILE, "starlette", Grip.PASSING)
         entry = self._ledger.contents.get(path)
         last = entry.holders.get(caller.site) if entry else None
         if last and last.digest not in (disk.ABSENT, disk.PRESENT):
@@ -262,6 +279,11 @@ class Observer:
         path = self._path(target) if target else None
         if path and path != self._zones.root and self._zones.zone(path) is Zone.PROJECT:
             self._ledger.writes.adopt(path)
+
+    def _run(self, frame: FrameType | None, argv: object, folder: object) -> None:
+        caller = self._identify(frame) if self._ledger.booting else None
+        if caller and caller.own:
+            self._on_program(argv if isinstance(argv, (list, tuple)) else [argv], folder)
 
     def _import(self, frame: FrameType | None, name: str, extension: object, *rest: object) -> None:
         if extension is not None:

@@ -11,13 +11,12 @@ from pathlib import Path
 from ...config import Config
 from ...protocol import Cause, Fault, Kind, Report, state_of
 from ...stamp import Stamp, State
-from ...system import catalogs, disk, walk
+from ...system import disk, walk
 from ...system.globs import Patterns
 from ...system.root import project_id
-from .. import commands
 from ..host import ports, processes
 from ..ownership import Server
-from . import hello, outside, packages
+from . import hello, outside, packages, rebuilding
 
 _MOUNT = "Mount the project's .freshcheck folder into the server's root, so that it can report."
 
@@ -167,27 +166,10 @@ def remedy(config: Config, fault: Fault) -> str:
     if fault.cause is Cause.RELINKED:
         link = shlex.quote(os.path.normpath(config.root / fault.path))
         return f"A reload will not help. Stop the server, `cd {link}`, and start it again."
-    if fault.cause is Cause.UNBUILT and fault.path.endswith(".po"):
-        command = _compile_command(config.root, fault.path)
-        return f"A restart alone will not help. Run `{command}`, then restart."
     if fault.cause is Cause.UNBUILT:
-        how = (
-            f"Run `{commands.text(config.build)}`"
-            if config.build
-            else "Rebuild (see the `build` setting)"
-        )
-        return f"A restart alone will not help. {how}, then restart."
+        return f"A restart alone will not help. {rebuilding.advice(config, fault)}, then restart."
     if fault.cause is Cause.BYTECODE:
         return "A restart alone will not help. `freshcheck probe` replaces the old bytecode."
     if fault.cause is Cause.INHERITED:
         return "A reload will not help. Restart the parent process too, as `freshcheck probe` does."
     return ""
-
-
-def _compile_command(root: Path, source: str) -> str:
-    path = Path(source)
-    if (root / "manage.py").exists():
-        return "python manage.py compilemessages"
-    if (root / "babel.cfg").exists() and path.parent.name == "LC_MESSAGES" and path.parts[2:]:
-        return shlex.join(("pybabel", "compile", "-d", path.parents[2].as_posix(), "-D", path.stem))
-    return shlex.join(("msgfmt", "-o", catalogs.compiled_from(source), source))
