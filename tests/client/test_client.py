@@ -191,7 +191,7 @@ def test_credentials_and_extra_headers_stay_with_the_origin(serve):
     tokens = itertools.count()
     response = Client(server.url).send(request, extra_headers=lambda: [("T", str(next(tokens)))])
     assert [(s.headers["T"], s.headers["X-Own"]) for s in server.seen] == [("0", "e"), ("1", "e")]
-    assert set(other.seen[0].headers) == {"Host", "Accept", "User-Agent"}
+    assert set(other.seen[0].headers) == {"Host", "Accept", "Accept-Encoding", "User-Agent"}
     assert next(tokens) == 2
     assert response.left
 
@@ -259,7 +259,7 @@ def test_the_timeout_is_a_deadline(serve, route):
         (endless(b"not http\r\n\r\n", b"", 0.01), "No whole answer"),
         (reply(200, b"short", Content_Length=9, Connection="close"), "No whole answer"),
         (reply(200, b"hello", Content_Encoding="gzip"), "cannot be decompressed"),
-        (reply(200, b"x", Content_Encoding="br"), "compressed with br"),
+        (reply(200, b"x", Content_Encoding="zstd"), "compressed with zstd"),
         (lambda handler: setattr(handler, "close_connection", True), "without (sending )?a resp"),
     ],
 )
