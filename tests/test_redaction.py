@@ -152,6 +152,8 @@ HOOK = "https://hooks.slack.com/services/T000/B000/plantedplanted"
     [
         (f"GET /invite/{INVITE}/accept", INVITE),
         (f"GET /feeds/{INVITE}.ics", INVITE),
+        (f"freshcheck probe /feeds/{INVITE}.ics", INVITE),
+        ("Location: /invite/9f86d081884c7d659a2feaa0", "9f86d081"),
         (f"next=%2Finvite%2F{INVITE}", INVITE),
         ("GET /reset/MQ/c3x9ab-9f86d081884c7d659a2feaa0c55ad015/", "9f86d081"),
         ("https://9f86d081884c7d659a2feaa0c55ad015@sentry.example.com/7", "9f86d081"),
@@ -205,6 +207,12 @@ def test_random_tokens_are_found_whatever_their_alphabet(alphabet):
     tokens = ["".join(draw.choices(alphabet, k=24)) for _ in range(1000)]
     missed = [token for token in tokens if token not in in_request(f"/invite/{token}", None)]
     assert len(missed) <= (15 if alphabet == string.ascii_lowercase else 5)
+
+
+def test_a_folder_with_a_random_name_stays_readable(tmp_path):
+    (tmp_path / INVITE).mkdir()
+    line = f'sandbox-allow = ["{tmp_path / INVITE}/cache"], {tmp_path}/gone/{INVITE}.log'
+    assert Redactor().text(line) == line
 
 
 def test_a_plain_word_is_hidden_alone_and_not_in_a_path():

@@ -1,4 +1,4 @@
-"""The rules for secrets: what counts as one, and how it is hidden. Nothing here does I/O.
+"""The rules for secrets: what counts as one, and how it is hidden.
 
 A value is a secret if it has a token's shape (`shapes`), or if it stands beside a name such as
 `password` (`naming`). `search` applies that rule to requests, answers, commands and running text.

@@ -7,12 +7,13 @@ Numbers, UUIDs, ULIDs, slugs, names in code and the paths of files are not token
 from __future__ import annotations
 
 import itertools
+import os
 import re
 from collections.abc import Callable, Iterator
 
 UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _ULID = re.compile(r"01[0-9A-HJKMNP-TV-Z]{24}")
-_SHORTEST = 16
+_SHORTEST, _LONGEST = 16, 512
 
 # A token may follow an escape such as %2F or \n, whose last character is no part of it.
 _START = r"(?:(?<![\w%\\-])|(?<=%[0-9A-Fa-f]{2})|(?<=\\[nrt]))"
@@ -42,7 +43,7 @@ _WORD = re.compile(r"""[^\s"'`<>(),;]+""")
 _RUN = re.compile(_START + rf"[A-Za-z\d_-]{{{_SHORTEST},}}")
 _HEX = re.compile(r"(?=.*\d)(?=.*[a-fA-F])(?:[\da-f]+|[\dA-F]+)")
 _FILE = re.compile(r"[^?=]*\w\.[a-z][a-z\d]{0,6}(?::\d+)*[:.]?")
-_AFTER_A_METHOD = re.compile(r"\b(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) $")
+_AFTER_A_METHOD = re.compile(r"(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) $")
 
 # For each letter, the letters that often follow it in words and in names in code.
 _FOLLOWERS = {
@@ -79,6 +80,8 @@ def is_token(value: str) -> bool:
     """Whether the whole value is one token. Here hexadecimal digits count."""
     if any(_spans_all(format, value) for format in _FORMATS):
         return True
+    if len(value) > _LONGEST:
+        return False
     if re.fullmatch(r"[A-Za-z\d+/]{32,}={0,2}", value) and not value.startswith("/"):  # Base64
         return _oddness(value) > 0.33 or bool(_HEX.fullmatch(value))
     return bool(_RUN.fullmatch(value)) and _is_random(value, is_value=True)
@@ -121,14 +124,23 @@ def _random_runs(text: str, is_url: bool) -> Iterator[tuple[int, int]]:
         start, end = word.span()
         if end - start < _SHORTEST:
             continue
-        in_url = (
-            is_url or "://" in word[0] or _AFTER_A_METHOD.search(text[max(start - 9, 0) : start])
-        )
-        if not in_url and _FILE.fullmatch(word[0]):
-            continue
+        before = text[max(start - 9, 0) : start]
+        in_url = is_url or "://" in word[0] or bool(_AFTER_A_METHOD.search(before))
+        is_absolute = word[0].startswith("/")
         for run in _RUN.finditer(text, start, end):
-            if _is_random(run[0], is_value=bool(in_url)):
+            if not _is_random(run[0][:_LONGEST], is_value=in_url or is_absolute):
+                continue
+            if in_url or not _names_a_file(word[0], run.end() - start):
                 yield run.span()
+
+
+def _names_a_file(word: str, end_of_run: int) -> bool:
+    """Only the disk can tell an absolute path from a URL's."""
+    if not word.startswith("/"):
+        return bool(_FILE.fullmatch(word))
+    if os.path.lexists(word[:end_of_run]):
+        return True
+    return bool(_FILE.fullmatch(word)) and os.path.isdir("/".join(word.split("/")[:3]))
 
 
 def _is_random(run: str, *, is_value: bool) -> bool:
