@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from freshcheck.client import curl
+from freshcheck.client.flags import FlagReader
 from freshcheck.errors import UsageError
 
 ALPHABET = "ab -'\"\\$`!^%&|;\n\t=@{}é☃😀"
@@ -55,7 +56,24 @@ def test_any_body_survives_its_quoting(quote):
     for _ in range(500):
         body = "".join(chance.choices(ALPHABET, k=chance.randrange(12)))
         read = curl.read(f"curl --data-raw {quote(body)} \\\n 'http://host/a'")
-        assert read == {"path": "/a", "data_raw": [body]}
+        (sent,) = read.pop("data_raw")
+        assert read == {"path": "/a"}
+        assert FlagReader(None, {}).fill(sent) == body
+
+
+@pytest.mark.parametrize(
+    ("words", "path"),
+    [
+        (r"'http://h/?filter\[status\]=\{a\}'", "/?filter[status]={a}"),
+        (r"-g 'http://h/?filter\[status\]'", r"/?filter\[status\]"),
+        ("'http://h/${HOME}'", "/$${HOME}"),
+        (r"'http://h/$\{HOME\}'", "/$${HOME}"),
+        (r'"http://h/\${HOME}"', "/$${HOME}"),
+        ('"http://h/${HOME}"', "/${HOME}"),
+    ],
+)
+def test_a_url_is_read_as_the_shell_and_curl_read_it(words, path):
+    assert curl.read(f"curl {words}") == {"path": path}
 
 
 def test_any_text_is_read_or_refused_and_no_host_is_kept():

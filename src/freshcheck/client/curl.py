@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import UsageError
 from . import origins
-from .variables import ORIGIN
+from .variables import ORIGIN, VARIABLE
 
 _LISTS = {"-H": "headers", "--header": "headers", "-b": "cookies", "--cookie": "cookies"}
 _LISTS |= {"-d": "data", "--data": "data", "--data-ascii": "data", "--json": "data_json"}
@@ -20,7 +20,8 @@ _HEADERS = {"-A": "User-Agent", "--user-agent": "User-Agent", "-e": "Referer"}
 _HEADERS |= {"--referer": "Referer"}
 _SWITCHES = {"-L": "follow", "--location": "follow", "-k": "insecure", "--insecure": "insecure"}
 _SWITCHES |= {"-G": "get", "--get": "get", "-I": "head", "--head": "head"}
-_IGNORED = {"--compressed", "-s", "--silent", "-S", "--show-error", "-g", "--globoff", "-i"}
+_SWITCHES |= {"-g": "globoff", "--globoff": "globoff"}
+_IGNORED = {"--compressed", "-s", "--silent", "-S", "--show-error", "-i"}
 _IGNORED |= {"--include", "-v", "--verbose", "--path-as-is", "--http1.1", "--http2", "-N"}
 # These describe the browser's connection or its cache, which would turn the answer into a 304.
 _DROPPED = {"host", "connection", "content-length", "accept-encoding", "te", "if-none-match"}
@@ -53,6 +54,10 @@ def read(command: str) -> dict[str, Any]:
             keys[_VALUES[flag]] = value
     if not (url := keys.pop("url", "")):
         raise _unreadable("it has no URL")
+    if not keys.pop("globoff", False):
+        # A browser escapes what curl would take for a range or a set.
+        url = re.sub(r"\$(?=\\\{[A-Za-z_]\w*\\\})", "$$", url)
+        url = re.sub(r"\\([][{}])", r"\1", url)
     url = url if "://" in url else f"http://{url}"
     try:
         keys["path"] = origins.path_of(url)
@@ -65,8 +70,12 @@ def read(command: str) -> dict[str, Any]:
 
 
 def split(command: str) -> list[str]:
-    """The words, quoted as for bash or as for Windows' cmd."""
-    if re.match(r'\s*curl(\.exe)? (--url )?\^"', command):
+    """The words, quoted as for bash or as for Windows' cmd.
+
+    `${NAME}` is left to be filled in only where a shell would do that. A browser quotes it.
+    """
+    is_for_cmd = re.match(r'\s*curl(\.exe)? (--url )?\^"', command)
+    if is_for_cmd:
         command = re.sub(r"\^\r?\n(\r?\n)?|\^(.)", lambda m: m[1] or m[2] or "", command)
     words: list[str] = []
     position, in_word = 0, False
@@ -82,14 +91,19 @@ def split(command: str) -> list[str]:
         elif kind != "continued":
             if not in_word:
                 words.append("")
-            words[-1] += _unquoted(kind, piece[kind])
+            text = _unquoted(kind, piece[kind])
+            words[-1] += _as_text(text) if is_for_cmd or kind in ("single", "ansi") else text
             in_word = True
     return words
 
 
+def _as_text(text: str) -> str:
+    return VARIABLE.sub(r"$\g<0>", text)
+
+
 def _unquoted(kind: str, text: str) -> str:
     if kind == "double":
-        return re.sub(r'\\(["\\$`])', r"\1", text)
+        return re.sub(r'\\(\$\{\w+\}|["\\$`])', lambda match: _as_text(match[1]), text)
     if kind == "ansi":
         return _ANSI_ESCAPE.sub(lambda match: _character(match[0]), text)
     return text

@@ -10,7 +10,7 @@ from urllib.parse import urlencode, urljoin
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from ..errors import UsageError
-from . import origins
+from . import form_owners, input_values, origins
 from .outgoing import Part, multipart
 from .request import Request, to_bytes
 from .response import Response
@@ -50,7 +50,7 @@ class Submission:
 
     def request(self, page: Response, base: Request) -> Request:
         """The request that submits the form on `page`. `base` has the step's headers and flags."""
-        document = LexborHTMLParser(page.text)
+        document = LexborHTMLParser(form_owners.marked(page.text))
         form = self._choose(document)
         names = form.names()
         if unknown := [each.name for each in self.fields if each.name not in names]:
@@ -116,6 +116,8 @@ class _Form:
     def _owns(self, control: LexborNode) -> bool:
         if "form" in control.attributes:
             return _attribute(control, "form") == self.node.attributes.get("id")
+        if opened := _attribute(control, form_owners.MARK):
+            return opened == _attribute(self.node, form_owners.MARK)
         return any(each.mem_id == self.node.mem_id for each in _ancestors(control))
 
     @property
@@ -174,7 +176,7 @@ def _defaults(control: LexborNode) -> Sequence[str | Upload]:
         return [control.text()]
     if kind == "file":
         return [Upload()]
-    return [] if kind in ("button", "reset") else [_attribute(control, "value")]
+    return [] if kind in ("button", "reset") else [input_values.cleaned(kind, control.attributes)]
 
 
 def _given(group: Sequence[LexborNode], given: Field) -> Sequence[str | Upload]:

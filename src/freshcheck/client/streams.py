@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import codecs
 import enum
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import httpx
-from httpx_sse import EventSource
 
 from . import incoming, values
 from .deadline import Deadline
@@ -113,8 +114,21 @@ def _media_type(head: Response) -> str:
 
 
 def _events(chunks: Iterable[bytes]) -> Iterator[str]:
-    stream = httpx.Response(200, headers={"Content-Type": _EVENTS}, content=chunks)
-    return (event.data for event in EventSource(stream).iter_sse() if event.data)
+    """Each event's data. One with an empty `data` is an event, and one with none is not."""
+    decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
+    rest, after_return = "", False
+    data: list[str] = []
+    for text in filter(None, map(decoder.decode, chunks)):
+        rest += text.removeprefix("\n") if after_return else text
+        after_return = text.endswith("\r")
+        *lines, rest = re.split(r"\r\n|\r|\n", rest)
+        for line in lines:
+            field, _, value = line.partition(":")
+            if field == "data":
+                data.append(value.removeprefix(" "))
+            elif data and not line:
+                yield "\n".join(data)
+                data = []
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[str]:
