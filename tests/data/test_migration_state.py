@@ -237,6 +237,16 @@ def test_a_model_that_lacks_its_migration(shop, project):
     assert shop.models in run.json["summary"] and "note" in run.json["summary"]
 
 
+def test_a_model_that_lacks_its_migration_beside_a_head_that_is_only_depended_on(project):
+    shop = Shop(project, "alembic", None)
+    other = "revision, down_revision, depends_on = 'other', None, 'one'\ndef upgrade(): pass"
+    project.write({"alembic/versions/other.py": other}).commit()
+    assert project.run("alembic", "upgrade", "other").code == 0
+    project.edit(shop.models, "#+ ", "")
+    run = shop.count_is(0)
+    assert (run.verdict, "orders.note" in run.json["summary"]) == (UNPROVEN, True), run
+
+
 def test_doctor_and_a_command_with_no_server(project):
     shop = Shop(project, "django", None)
     shop.add_second()

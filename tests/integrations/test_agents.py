@@ -49,13 +49,17 @@ def test_the_installed_hooks_answer_in_their_callers_form(project, name):
     project.edit("logic.py")
 
     reply = stop(project, event, stop_hook)
+    if name == "copilot":
+        assert reply.pop("hookSpecificOutput") == {"hookEventName": "Stop", **reply}
     assert reply.pop("decision", None) == decision
     assert list(reply) == ["reason" if decision else "followup_message"]
     assert "logic.py:2" in str(reply)
 
     again = {"loop_count": 1} if name == "cursor" else {"stop_hook_active": True}
     told = stop(project, event | again, stop_hook)
-    keys = {"cursor": [], "copilot": ["type", "message"]}.get(name, ["systemMessage"])
+    keys = {"cursor": [], "copilot": ["type", "message", "systemMessage"]}.get(
+        name, ["systemMessage"]
+    )
     assert list(told) == keys
     assert name == "cursor" or "logic.py:2" in told[keys[-1]]
 

@@ -4,6 +4,8 @@ import json
 import re
 import shlex
 
+import pytest
+
 from tests.scratch import FAILED, VERIFIED
 
 SHOP = """
@@ -137,3 +139,25 @@ def test_the_start_hook_names_a_stale_server(project):
 
     assert run.code == 0 and len(run.out.splitlines()) <= 6
     assert f"{server.url} is stale: logic.py" in run.out and "git main, dirty" in run.out
+
+
+@pytest.mark.parametrize(
+    ("source", "reflog"), [("fork", "commit: Work"), ("resume", "export from jj")]
+)
+def test_work_stays_in_the_proof_whoever_commits_it_and_however_it_goes_on(project, source, reflog):
+    project.app().commit()
+    project.freshcheck("hook", "start", input='{"source": "startup"}')
+    project.edit("logic.py")
+    project.git("add", "-A")
+    tree = project.git("write-tree").strip()
+    commit = project.git("commit-tree", tree, "-p", "HEAD", "-m", "Work").strip()
+    project.git("update-ref", "-m", reflog, "HEAD", commit)
+    project.freshcheck("hook", "start", input=json.dumps({"source": source}))
+    assert "logic.py" in stop(project)
+
+
+def test_copilot_in_vs_code_is_answered_in_its_own_form_through_claudes_settings(project):
+    project.app().commit().edit("logic.py")
+    event = {"hook_event_name": "Stop", "session_id": "a", "timestamp": "2026-01-01T00:00:00Z"}
+    run = project.freshcheck("hook", "stop", "--agent", "claude", input=json.dumps(event))
+    assert run.json["hookSpecificOutput"]["decision"] == "block"

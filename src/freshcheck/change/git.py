@@ -157,12 +157,7 @@ class Repository(NamedTuple):
 
         Resolving a conflict makes a commit. Pulling one, or rebasing it cleanly, does not.
         """
-        made = [
-            f"--grep-reflog=^{how}" for how in ("commit", "cherry-pick", "revert", ".*(continue):")
-        ]
-        entries = self._run("log", "--walk-reflogs", "--date=unix", "--format=%H %gd", *made)
-        found = re.findall(r"(\w+) .*\{(\d+)\}", entries.decode())
-        commits = "".join(f"{commit}\n" for commit, at in found if int(at) >= int(moment))
+        commits = "".join(f"{commit}\n" for commit in self._made_since(int(moment)))
         listing = (
             "diff-tree",
             "--stdin",
@@ -179,6 +174,24 @@ class Repository(NamedTuple):
             fields = record.split(" ")  # a mode and an id for each parent and for the commit
             blobs.setdefault(path, []).append(_blob(fields[len(fields) // 2 - 1], fields[-2]))
         return blobs
+
+    def _made_since(self, moment: int) -> list[str]:
+        """Git's reflog says how HEAD moved. Another tool's does not, as with `export from jj`.
+
+        So where another tool moved it, all that is there and was committed since then counts.
+        """
+        entries = self._run("log", "--walk-reflogs", "--date=unix", "--format=%H %gd %gs")
+        made, moved_to = [], []
+        for commit, at, how in re.findall(r"(?m)^(\w+) \S*\{(\d+)\} ?(.*)", os.fsdecode(entries)):
+            if int(at) < moment:
+                continue
+            if re.match(r"commit|cherry-pick|revert|am\b|.*\(continue\):", how):
+                made.append(commit)
+            elif not re.match(r"(checkout|clone|merge|pull|rebase|reset|branch)\b", how, re.I):
+                moved_to.append(commit)
+        if moved_to:
+            made += self._run("rev-list", f"--max-age={moment}", *moved_to, "--").decode().split()
+        return made
 
     def is_clean(self) -> bool:
         return not self._run("status", "--porcelain")

@@ -99,7 +99,7 @@ def start(
     def answer(event: Event) -> None:
         config = _config(project, event)
         if pending.has_a_server(config):
-            mark_start(config, resumed=event.get("source") in ("resume", "compact"))
+            mark_start(config, resumed=not hook_formats.begins_anew(event))
         lines = brief(config)
         text = ["freshcheck:", *(f"  {plain(line)}" for line in lines)]
         reply = hook_formats.context(hook_formats.identify(event, agent), "\n".join(text))

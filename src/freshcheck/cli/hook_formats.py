@@ -16,6 +16,8 @@ def identify(event: Event, named: str | None) -> str:
         return "cursor"
     if "sessionId" in event:
         return "copilot"
+    if "timestamp" in event and (named == "claude" or event.get("hook_event_name") == "Stop"):
+        return "copilot"  # Claude Code sends no time, and Gemini has no event of that name
     if named:
         return named
     if event.get("hook_event_name") == "AfterAgent":
@@ -23,6 +25,11 @@ def identify(event: Event, named: str | None) -> str:
     if "timestamp" in event:
         return "gemini" if event.get("hook_event_name") == "SessionStart" else "copilot"
     return "codex" if "turn_id" in event else "claude"
+
+
+def begins_anew(event: Event) -> bool:
+    """Whether a start event is for new work. Any other, such as a `fork`, carries work on."""
+    return event.get("source") in (None, "startup", "new", "clear")
 
 
 def may_not_act(event: Event) -> bool:
@@ -36,7 +43,13 @@ def go_on(caller: str, reason: str) -> dict[str, Any]:
     if caller == "cursor":
         return {"followup_message": reason}
     # Claude Code's newer form, `additionalContext`, would be ignored by its older versions.
-    return {"decision": "deny" if caller == "gemini" else "block", "reason": reason}
+    answer = {"decision": "deny" if caller == "gemini" else "block", "reason": reason}
+    return _for_both_copilots("Stop", answer) if caller == "copilot" else answer
+
+
+def _for_both_copilots(event_name: str, answer: dict[str, str]) -> dict[str, Any]:
+    """The command line reads the top level, and VS Code only `hookSpecificOutput`."""
+    return {**answer, "hookSpecificOutput": {"hookEventName": event_name, **answer}}
 
 
 def tell_the_person(caller: str, message: str) -> dict[str, Any]:
@@ -44,7 +57,7 @@ def tell_the_person(caller: str, message: str) -> dict[str, Any]:
     if caller == "cursor":
         return {}
     if caller == "copilot":
-        return {"type": "progress", "message": message}
+        return {"type": "progress", "message": message, "systemMessage": message}
     return {"systemMessage": message}
 
 
@@ -55,5 +68,5 @@ def context(caller: str, text: str) -> dict[str, Any] | None:
     if caller == "cursor":
         return {"additional_context": text}
     if caller == "copilot":
-        return {"additionalContext": text}
+        return _for_both_copilots("SessionStart", {"additionalContext": text})
     return {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": text}}

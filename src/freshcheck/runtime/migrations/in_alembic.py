@@ -72,7 +72,9 @@ class Alembic:
 
     def _drifts_in(self, heads: Any, context: Any) -> list[dict[str, Any]]:
         metadata = context.opts.get("target_metadata")
-        if metadata is None or set(heads) != set(self._script.get_heads()):
+        # A head that another revision `depends_on` has no row, so heads cannot be compared.
+        every = {script.revision for script in self._script.walk_revisions()}
+        if metadata is None or every != (self._applied(heads) if heads else set()):
             return []
         found = []
         for diff in import_module("alembic.autogenerate").compare_metadata(context, metadata):
