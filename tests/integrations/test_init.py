@@ -300,3 +300,20 @@ def test_a_file_that_cannot_be_merged_leaves_the_project_untouched(project, name
 
     assert run.verdict == BAD_USAGE and name in run.json["error"]
     assert project.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"requirements.txt": "Flask==2.1.3"},
+        {
+            ".venv/pyvenv.cfg": "",
+            ".venv/lib/python3/site-packages/Flask-2.1.3.dist-info/RECORD": "",
+        },
+    ],
+)
+def test_a_flask_that_has_no_app_flag_is_told_by_its_variable(project, files):
+    project.write({"shop.py": FACTORY, **files})
+    command = choice.choose(load_config(project.root)).command
+    assert command.startswith("FLASK_APP=") and "--app" not in command
+    assert project.start(f"env {command}").get("/hello").status == 200

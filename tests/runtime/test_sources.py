@@ -291,3 +291,16 @@ def test_links_on_the_import_path_and_to_a_settings_file(project, serve):
         project.run("ln", "-sfn", new, link)
         assert seen(server)[1] != "fresh"
         project.run("ln", "-sfn", old, link)
+
+
+@pytest.mark.parametrize(("pin", "verdict"), [("0.9", FRESH), ("2.0", STALE)])
+def test_a_package_that_freshchecks_own_install_raised(project, pin, verdict):
+    with_packages(project).write(
+        {
+            "freshcheck-1.dist-info/METADATA": "Requires-Dist: other>=1",
+            "other-1.0.dist-info/METADATA": "Requires-Dist: shared>=1.0",
+        }
+    )
+    project.up()
+    project.write({"requirements.txt": f"shared=={pin}"})
+    assert project.status().verdict == verdict

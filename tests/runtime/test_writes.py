@@ -1,5 +1,7 @@
 """The app's own write is a write that happened, to that very file."""
 
+import shutil
+
 import pytest
 
 from tests.scratch import wait_for
@@ -108,3 +110,50 @@ def rebuild(query):
     assert seen(server, "/rebuild") == ("done", "fresh")
     project.edit("site/index.json", "built", "edited")
     assert seen(server) == ("old", "stale")
+
+
+CACHING = {
+    "joblib": """
+import joblib
+cached = joblib.Memory("stored", verbose=0).cache(lambda key: helper())
+""",
+    "django": """
+from django.conf import settings
+from django.core.cache.backends.filebased import FileBasedCache
+settings.configure()
+files = FileBasedCache("stored", {})
+files.set("booted", 1), files.clear()
+cached = lambda key: files.get_or_set(key, helper)
+""",
+}
+USING = "helper = lambda: 'old'\nvalue = lambda query: {'value': cached(query.get('key', ''))}"
+
+
+@pytest.mark.parametrize("cache", CACHING)
+def test_the_apps_own_file_cache_may_be_deleted_or_filled_by_another_process(project, cache):
+    server = project.app(logic=CACHING[cache] + USING).up()
+    for key in "abab":
+        assert seen(server, f"/value?key={key}") == ("old", "fresh")
+    project.freshcheck("down")
+    server = project.up()
+    for key in "abab":
+        assert seen(server, f"/value?key={key}") == ("old", "fresh")
+    assert project.run("python", "-c", "import logic; logic.cached('c')").code == 0
+    assert project.status().json["stale"] == []
+    shutil.rmtree(project.root / "stored")
+    assert project.status().json["stale"] == []
+    assert seen(server, "/value?key=a") == ("old", "fresh")
+
+
+def test_a_cache_of_the_apps_own_making_may_be_deleted(project):
+    logic = """
+from pathlib import Path
+def cached(key):
+    if not Path(f"{key}.memo").exists():
+        Path(f"{key}.memo").write_text(helper())
+    return Path(f"{key}.memo").read_text()
+"""
+    server = project.app(logic=logic + USING).up()
+    assert seen(server, "/value?key=a") == ("old", "fresh")
+    (project.root / "a.memo").unlink()
+    assert seen(server, "/value?key=b") == ("old", "fresh")

@@ -94,6 +94,8 @@ def _serve(app: App, runner: Runner) -> str:
     folder = os.path.relpath(app.imports_from, app.home)
     located = os.path.normpath(os.path.join(folder, app.target))
     if apps.FRAMEWORKS[app.framework] == "wsgi":
+        if runner.has_older("flask", (2, 2)):  # which brought `--app`
+            return f"FLASK_APP={shlex.quote(located)} {runner.prefix}flask run --port {{port}}"
         return f"{runner.prefix}flask --app {shlex.quote(located)} run --port {{port}}"
     target, factory = shlex.quote(app.target), " --factory" * app.factory
     prefix = runner.prefix

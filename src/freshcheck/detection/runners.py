@@ -19,6 +19,7 @@ _TOOLS = {
     "pipenv": ("Pipfile.lock", None),
 }
 _MANIFESTS = ("pyproject.toml", "Pipfile", "requirements.txt", "requirements-dev.txt")
+_PIN = r"""(?:\[.*\])?(?: *[=~]= *|"\nversion = ")(\d+)\.(\d+)"""
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,20 @@ class Runner:
         if re.search(rb"""(?im)(^|["'])%s(?![\w-])""" % package.encode(), declared):
             return True
         return bool(self.environment and (self.environment / "bin" / package).exists())
+
+    def has_older(self, package: str, version: tuple[int, int]) -> bool:
+        """By what is installed beside the package's program, or else by what the project pins."""
+        program = shutil.which(package)
+        environment = self.environment or (Path(program).parent.parent if program else None)
+        folders = environment.glob("lib/*/site-packages/*.dist-info") if environment else ()
+        installed = [re.match(rf"(?i){package}-(\d+)\.(\d+)", each.name) for each in folders]
+        names = (*(lock for lock, _ in _TOOLS.values()), *_MANIFESTS)
+        declared = "\n".join(disk.read_text(str(self.folder / name)) for name in names)
+        pinned = re.search(rf"""(?im)(?:^|["']){package}{_PIN}""", declared)
+        # Outside an environment of the project's own, the program on the path may be a stranger.
+        order = [*installed, pinned] if self.environment else [pinned, *installed]
+        found = next(filter(None, order), None)
+        return found is not None and (int(found[1]), int(found[2])) < version
 
 
 def find(root: Path, home: Path) -> Runner:

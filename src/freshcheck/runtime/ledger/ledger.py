@@ -20,6 +20,7 @@ from ..zones import Zone, Zones
 from . import entries
 from .entries import Content, Dependency, Grip, Holder, Link, Scan
 from .products import Products
+from .stores import Stores
 from .writes import Writes
 
 IMPORTER = "import"  # the holder of every module
@@ -37,6 +38,7 @@ class Ledger:
         self.zones = zones
         self.disk = disk.Disk()
         self.writes = Writes(project_id(zones.root))
+        self.stores = Stores(project_id(zones.root))
         self.contents: dict[str, Content] = {}
         self.listings: dict[str, dict[Hashable, Scan]] = {}
         self.dependencies: dict[str, Dependency] = {}
@@ -196,7 +198,7 @@ class Ledger:
         self._accept_own_write(entry)
         now = self.disk.digest(entry.path)
         holder = entry.outdated(now)
-        if holder is None:
+        if holder is None or self._is_data(entry, holder, now):
             return
         if entry.kind is Kind.FILE and self.writes.explain(entry.path):
             entry.missed = set()
@@ -208,6 +210,14 @@ class Ledger:
         else:
             reason = entries.reason(entry.kind, holder, now)
             yield self._fault(entry.path, holder.grip, reason, holder.at)
+
+    def _is_data(self, entry: Content, holder: Holder, now: str) -> bool:
+        """Whether it is in a library's store, or is a deleted entry of the app's own cache."""
+        if entry.kind is not Kind.FILE:
+            return False
+        if now == disk.ABSENT and holder.grip is Grip.MAYBE and entry.path in self.writes.paths:
+            return True
+        return self.stores.holds(entry.path)
 
     def _source_faults(self, source: str) -> Iterator[Fault]:
         relative, changed = self.zones.relative(source), disk.changed_at(source)
@@ -242,6 +252,8 @@ class Ledger:
     def _listing_faults(self, folder: str) -> Iterator[Fault]:
         now = disk.names_in(folder)
         self.unsettled.discard(folder)
+        if self.stores.holds(folder):
+            return
         for site, scan in list(self.listings[folder].items()):
             for name in sorted(now ^ scan.names):
                 path = os.path.join(folder, name)

@@ -55,7 +55,7 @@ class Observer:
             "os.rename": lambda _, old, new, *at: self._move(*map(beneath, (old, new), at)),
             "os.link": lambda _, old, new, *rest: self._write(new),
             "os.symlink": lambda _, old, new, *rest: self._write(new),
-            "os.mkdir": lambda _, path, mode, at: self._write(beneath(path, at)),
+            "os.mkdir": lambda frame, path, mode, at: self._make_folder(frame, beneath(path, at)),
             "os.remove": lambda _, path, at: self._write(beneath(path, at)),
             "os.rmdir": lambda _, path, at: self._write(beneath(path, at)),
             "os.truncate": lambda _, path, length: self._write(path),
@@ -160,6 +160,7 @@ class Observer:
             self._miss(path, caller)
         elif digest != disk.SPECIAL:
             self._take(path, caller, digest)
+            self._note_reader(path, caller)
 
     def _is_metadata_in_use(self, frame: FrameType | None, path: str) -> bool:
         """Whether it is a version that the project asks for, or the project's own entry points."""
@@ -236,6 +237,12 @@ class Observer:
         # `realpath` tries a path in order to spell it, not to use it.
         if "realpath" not in caller.through and self._ledger.disk.digest(path) == disk.ABSENT:
             self._ledger.take(path, Kind.FILE, caller.site, self._grip(caller), disk.ABSENT)
+            self._note_reader(path, caller)
+
+    def _note_reader(self, path: str, caller: Caller) -> None:
+        """A template engine may compile into a folder, but what it reads is never its own."""
+        if self._ledger.knows(path):
+            self._ledger.stores.read(path, "" if caller.own or caller.engine else caller.package)
 
     def _is_env_above(self, path: str) -> bool:
         """A repository with several projects often has one .env at its top."""
@@ -259,6 +266,7 @@ class Observer:
             matches = self._scans.matcher(folder, found, caller)
             scan = Scan(found, matches, self._grip(caller), time.time())
             self._ledger.scan(folder, caller.site, scan)
+            self._note_reader(folder, caller)
 
     def _glob(self, *parts: Any) -> None:
         self._scans.announce(os.path.abspath(os.path.join(*map(os.fsdecode, parts))))
@@ -266,6 +274,19 @@ class Observer:
     def _write(self, *targets: object) -> None:
         for path in filter(None, map(self._path, targets)):
             self._ledger.will_write(path, replaces=True)
+
+    def _make_folder(self, frame: FrameType | None, target: object) -> None:
+        self._write(target)
+        folder = self._path(target)
+        caller = self._identify(frame) if folder else None
+        if folder and caller and caller.code and not caller.own and self._may_be_a_store(folder):
+            self._ledger.stores.made(folder, caller.package)
+
+    def _may_be_a_store(self, folder: str) -> bool:
+        """Not the root, a folder above it, or one that holds code."""
+        if (self._zones.root + os.sep).startswith(os.path.join(folder, "")):
+            return False
+        return not any(name.endswith(".py") for name in disk.names_in(folder))
 
     def _move(self, old: object, new: object) -> None:
         self._write(old, new)

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -31,6 +32,9 @@ SYNC = {
 _LISTS = (
     "requirements.txt", "requirements/local.txt", "requirements/dev.txt", "requirements/base.txt",
 )  # fmt: skip
+
+#: Each package's version and its folder of metadata.
+Installed = dict[str, tuple[str | None, Path]]
 
 
 @dataclass(frozen=True)
@@ -84,12 +88,41 @@ def mismatches(root: Path, import_path: Sequence[str], python_version: str) -> l
     else:
         pins = _read_lock(lock, lock.stat().st_ctime_ns, python_version)
     installed, found = _installed(import_path), []
+    needed: dict[str, SpecifierSet] | None = None
     for name, (file, ranges) in sorted(pins.wanted.items()):
         version, metadata = installed.get(name, (None, None))
         is_missing = version is None and name in pins.required
         if is_missing or (version and not _satisfies(version, ranges)):
-            found.append(Mismatch(name, file, tuple(ranges), version, metadata))
+            needed = _needed_by_freshcheck(installed) if needed is None else needed
+            if not (version and name in needed and _rules_out(needed[name], ranges)):
+                found.append(Mismatch(name, file, tuple(ranges), version, metadata))
     return found
+
+
+def _needed_by_freshcheck(installed: Installed) -> dict[str, SpecifierSet]:
+    """If freshcheck is in the app's environment, the versions that it needs there, at any depth."""
+    needed: dict[str, SpecifierSet] = {}
+    waiting = ["freshcheck"]
+    for name in waiting:
+        text = disk.read_text(f"{installed[name][1]}/METADATA") if name in installed else ""
+        for line in re.findall(r"(?m)^Requires-Dist: (.*)", text):
+            if name != "freshcheck" and "extra ==" in line:
+                continue
+            try:
+                requirement = Requirement(line)
+            except ValueError:
+                continue
+            other = canonicalize_name(requirement.name)
+            needed[other] = needed.get(other, SpecifierSet()) & requirement.specifier
+            if other not in waiting:
+                waiting.append(other)
+    return needed
+
+
+def _rules_out(needed: SpecifierSet, ranges: Sequence[SpecifierSet]) -> bool:
+    """Whether syncing to the project's range would break freshcheck, so that nobody can do it."""
+    named = [spec.version.removesuffix(".*") for each in ranges for spec in each]
+    return not any(_satisfies(version, [needed]) for version in named)
 
 
 def faults(root: Path, report: Report) -> Iterator[Fault]:
@@ -125,9 +158,9 @@ def _satisfies(version: str, ranges: Sequence[SpecifierSet]) -> bool:
         return True
 
 
-def _installed(import_path: Sequence[str]) -> dict[str, tuple[str | None, Path]]:
+def _installed(import_path: Sequence[str]) -> Installed:
     """The installed versions. As with an import, the first folder that has a package wins."""
-    found: dict[str, tuple[str | None, Path]] = {}
+    found: Installed = {}
     for folder in import_path:
         for entry in disk.names_in(folder):
             if match := re.fullmatch(r"(.+?)(?:-(\d[^-]*)(?:-py.*)?)?\.(?:dist|egg)-info", entry):
