@@ -86,10 +86,50 @@ def enqueue(kind, queue="default", later=None):
     mail.broker.enqueue(mail.message(kind).copy(queue_name=queue), delay=later and 600_000)
 """
 
+_HUEY = """
+from huey import RedisHuey
+
+huey = RedisHuey("default", url=URL)
+
+
+def enqueue(kind, queue="default", later=None):
+    if later:
+        mail.schedule([kind], delay=600)
+    else:
+        mail(kind)
+"""
+
+_ARQ = """
+import asyncio
+
+from arq import create_pool
+from arq.connections import RedisSettings
+
+
+async def send(kind, later=None):
+    pool = await create_pool(RedisSettings.from_dsn(URL))
+    await pool.enqueue_job("job", kind, _defer_by=later and 600)
+
+
+def enqueue(kind, queue="default", later=None):
+    asyncio.run(send(kind, later))
+
+
+async def job(ctx, kind):
+    return await asyncio.to_thread(mail, kind)
+
+
+class Settings:
+    functions = [job]
+    redis_settings = RedisSettings.from_dsn(URL)
+"""
+
 _QUIET = "--without-mingle --without-gossip"
 _ON_CELERY = _HEAD + _CELERY + JOB.format(decorator="@app.task")
 _ON_RQ = _HEAD + _RQ + JOB.format(decorator="")
 _ON_DRAMATIQ = _HEAD + _DRAMATIQ + JOB.format(decorator="@dramatiq.actor")
+_ON_HUEY = _HEAD + _HUEY + JOB.format(decorator="@huey.task()")
+_ON_ARQ = _HEAD + _ARQ + JOB.format(decorator="")
 
 #: The module of jobs, and the worker's command.
 WORKERS = {
@@ -99,6 +139,9 @@ WORKERS = {
     "rq": (_ON_RQ, "rq worker --url $REDIS_URL"),
     "rq-simple": (_ON_RQ, "rq worker --url $REDIS_URL -w rq.worker.SimpleWorker"),
     "dramatiq": (_ON_DRAMATIQ, "dramatiq tasks -p 1 -t 2"),
+    "huey": (_ON_HUEY, "huey_consumer tasks.huey"),
+    "huey-processes": (_ON_HUEY, "huey_consumer tasks.huey -k process -w 2"),
+    "arq": (_ON_ARQ, "arq tasks.Settings"),
 }
 WEB = "flask --app app run --port {port}"
 

@@ -88,7 +88,7 @@ def test_a_worker_that_dies_in_the_job_fails_the_run(shop):
     assert (run.verdict, run.json["crashes"][0]["type"]) == (FAILED, "WorkerLost"), run
 
 
-@pytest.mark.parametrize("worker", ["celery", "rq"])
+@pytest.mark.parametrize("worker", ["celery", "rq", "huey", "arq"])
 def test_an_old_worker_that_was_started_by_hand_is_named_and_replaced_only_on_request(shop, worker):
     project = shop.on(worker, service=False)
     old = shop.by_hand()
@@ -208,6 +208,7 @@ def test_a_server_with_only_the_middleware_shows_an_old_worker_too(shop):
     [
         ("celery", "broker=URL", "task_always_eager=True"),
         ("rq", "connection=store", "connection=store, is_async=False"),
+        ("huey", "url=URL", "url=URL, immediate=True"),
     ],
 )
 def test_a_job_that_crashes_inside_the_request_fails_the_run(shop, worker, queued, eager):

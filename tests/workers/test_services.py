@@ -116,6 +116,13 @@ def test_a_worker_that_is_told_to_stop_may_finish_its_job(shop):
         ),
         ({"jobs.py": "import rq\nqueue = rq.Queue('mail')"}, "rq worker mail"),
         ({"jobs.py": "import dramatiq\n@dramatiq.actor\ndef mail(): ..."}, "dramatiq jobs"),
+        (
+            {"queues.py": "huey = RedisHuey()", "jobs.py": "@huey.task()\ndef mail(): ..."},
+            "huey_consumer jobs.huey",
+        ),
+        ({"conf.py": "APPS = ['huey.contrib.djhuey']"}, "python manage.py run_huey"),
+        ({"conf.py": "APPS = ['django_tasks_db']"}, "python manage.py db_worker"),
+        ({"jobs.py": "import arq\nclass Jobs:\n    a = 1\n\n    functions = []"}, "arq jobs.Jobs"),
         ({"Procfile": "release: true\nworker: python loop.py\n"}, "python loop.py"),
     ],
 )

@@ -15,7 +15,9 @@ _NO_SERVICES = ("web", "release")
 _RQ_QUEUE = r"""\bQueue\(\s*(?:name=)?["']([\w:.-]+)["']"""
 _REDIS_URL = r"""["'](redis://[\w.:/-]*)["']"""  # none with a password
 _REDIS_VARIABLE = r"""\b(?:environ\.get\(|environ\[|getenv\(|env\()["'](\w*REDIS\w*_UR[LI])["']"""
-_NEEDS_THE_RUNNER = r"(celery|rq|dramatiq|flask|python3?) "
+_HUEY = r"(?m)^(\w+)(?:: \w+)? *= *(?:huey\.)?\w*Huey\("
+_ARQ_SETTINGS = r"(?m)^class (\w+).*:\n(?:(?:[ \t].*)?\n)*?[ \t]+(?:functions|cron_jobs)\b.*="
+_NEEDS_THE_RUNNER = r"(celery|rq|dramatiq|huey_consumer|arq|flask|python3?) "
 
 
 def proposals(config: Config) -> dict[str, str]:
@@ -59,12 +61,39 @@ def _by_library(sources: dict[str, str]) -> dict[str, str]:
         return {"worker": "python manage.py rundramatiq"}
     if re.search(r"""["']django_rq["']""", everything):
         return {"worker": "python manage.py rqworker"}
+    if re.search(r"""["']huey\.contrib\.djhuey["']""", everything):
+        return {"worker": "python manage.py run_huey"}
+    if re.search(r"""["']django_tasks(_db|\.backends\.database)["']""", everything):
+        return {"worker": "python manage.py db_worker"}
+    if huey := _huey(sources):
+        return {"worker": f"huey_consumer {huey}"}
+    if re.search(r"(?m)^\s*(from|import) arq\b", everything):
+        for module, name in _definitions(sources, _ARQ_SETTINGS):
+            return {"worker": f"arq {module}.{name}"}
     if actors := _modules(sources, r"@dramatiq\.actor|from dramatiq import .*\bactor\b"):
         return {"worker": f"dramatiq {' '.join(actors)}"}
     if re.search(r"(?m)^\s*(from|import) rq\b", everything):
         queues = dict.fromkeys(re.findall(_RQ_QUEUE, everything))
         return {"worker": " ".join(["rq worker", *queues])}
     return {}
+
+
+def _huey(sources: dict[str, str]) -> str:
+    """The consumer knows only the tasks that it imports, so it is named through their module."""
+    for module, name in _definitions(sources, _HUEY):
+        with_tasks = _modules(sources, rf"@{name}\.(periodic_)?task\b")
+        is_elsewhere = with_tasks and module not in with_tasks
+        return f"{with_tasks[0] if is_elsewhere else module}.{name}"
+    return ""
+
+
+def _definitions(sources: dict[str, str], pattern: str) -> list[tuple[str, str]]:
+    """Each module that matches, with the name in the pattern's group."""
+    found = []
+    for path, source in sources.items():
+        if match := re.search(pattern, source):
+            found.append((_module_name(path), match[1]))
+    return found
 
 
 def _with_the_apps_redis(command: str, source: str) -> str:
@@ -79,6 +108,9 @@ def _with_the_apps_redis(command: str, source: str) -> str:
 
 
 def _modules(sources: dict[str, str], pattern: str) -> list[str]:
-    found = (path for path, source in sources.items() if re.search(pattern, source))
-    stems = (path.removeprefix("src/").removesuffix(".py") for path in found)
-    return [stem.removesuffix("/__init__").replace("/", ".") for stem in stems]
+    return [_module_name(path) for path, source in sources.items() if re.search(pattern, source)]
+
+
+def _module_name(path: str) -> str:
+    stem = path.removeprefix("src/").removesuffix(".py")
+    return stem.removesuffix("/__init__").replace("/", ".")

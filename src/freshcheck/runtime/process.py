@@ -146,12 +146,16 @@ class Process:
         except (KeyError, OSError):
             return False
 
-    def end_boot(self) -> None:
+    def end_boot(self, *, is_idle: bool = False) -> None:
+        """`is_idle` is for a worker that has no job yet. It may be a pool's, and never get one."""
         if self.ledger.booting:
             with self._lock:
                 if self.ledger.booting:
                     guard.quietly(self.ledger, self._seal)
                     self.ledger.booting, self.ledger.booted_at = False, time.time()
+        while self.when_booted and not is_idle:
+            with contextlib.suppress(IndexError):  # another thread took it
+                guard.quietly(self.ledger, self.when_booted.pop())
 
     def stamp(self, *, full: bool = False) -> Stamp:
         """The stamp for a response that is ready now. This never raises."""
@@ -204,8 +208,6 @@ class Process:
         digest = build.of_ledger(ledger, self._found, set(self._guessed))
         self._stamp = self._stamp._replace(build=digest, loaded=loaded)
         self._found = {}
-        for callback in self.when_booted:
-            callback()
 
     def _sweep(self) -> None:
         self.imports.sweep()

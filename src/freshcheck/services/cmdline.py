@@ -21,8 +21,10 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _OPERATORS = ";&|()<>\n"
 # The shell's own words, after which a program still follows.
 _PREFIXES = ("exec", "env", "nohup", "time", "if", "then", "else", "do", "{", "!")
+# macOS's framework builds call it `Python`, and a free-threaded build ends in `t`.
+_PYTHON = r"(?i:(python|pypy)[\d.]*[tdw]?(\.exe)?)"
 # What runs the app without being it, and the flags of those that take a value.
-_LAUNCHER = re.compile(r"python[\d.]*|node(mon)?|uvx?|poetry|pipenv|pdm|hatch|dotenv|run|exec|env")
+_LAUNCHER = re.compile(rf"{_PYTHON}|node(mon)?|uvx?|poetry|pipenv|pdm|hatch|dotenv|run|exec|env")
 _LAUNCHER_FLAGS = {"-r", "--require", "--import", "--loader", "-X", "-W", "--with", "--env-file"}
 _LAUNCHER_FLAGS |= {"--python", "-p", "--group", "--extra", "--project", "--directory", "-f"}
 
@@ -47,6 +49,10 @@ class Program:
         """The script, module or tool with its arguments. Of a path, only the last part is kept."""
         words = self.words[len(self.launcher) :]
         return tuple(os.path.basename(word.removesuffix("/__main__.py")) for word in words)
+
+    @property
+    def is_python(self) -> bool:
+        return bool(self.words and re.fullmatch(_PYTHON, os.path.basename(self.words[0])))
 
     @property
     def script(self) -> str | None:

@@ -1,4 +1,8 @@
-"""Recognises queue workers by their command, and finds those that were started by hand."""
+"""Finds hand-started workers: a known queue's, and any other program of the project.
+
+Only a known queue's worker is ever stopped or replaced. Another program may be a script that must
+not be interrupted or run twice.
+"""
 
 from __future__ import annotations
 
@@ -9,12 +13,14 @@ from pathlib import Path
 
 import psutil
 
+from ..config import Config
 from ..protocol import ENV_COMMAND, ENV_TASK
 from ..system import disk
-from . import cmdline, launches
+from . import cmdline, launches, recognition
 from .cmdline import Command, Program
 from .host import processes
 from .host.processes import ask
+from .own_code import OwnCode
 from .ownership import belongs, may_be_signalled
 
 # Matched from the program's name on. The last form of each is the title that it may set.
@@ -22,6 +28,9 @@ _COMMANDS = {
     "celery": r"celery( .*)? worker( |$)|celeryd",
     "rq": r"(flask.* )?rq( .*)? worker(-pool)?( |$)|(manage.py |django-admin )?rqworker|rq:worker",
     "dramatiq": r"dramatiq(-gevent)? |(manage.py|django-admin) rundramatiq",
+    "huey": r"huey(\.bin\.huey)?_consumer|(manage.py|django-admin) (run_huey|djangohuey)",
+    "arq": r"arq ",
+    "django-tasks": r"(manage.py|django-admin) db_worker",
 }
 _SCRIPTS = {
     "celery": r"\.worker_main\(",
@@ -59,6 +68,47 @@ def hand_started(root: Path) -> list[psutil.Process]:
     """This checkout's workers that freshcheck did not launch."""
     inside = (each for each in processes.everyone() if belongs(ask(each.cwd) or "", root))
     return [each for each in among(inside) if _is_the_users(each)]
+
+
+def others(config: Config) -> dict[psutil.Process, OwnCode]:
+    """The user's processes that run this checkout's code, and are no server or known worker."""
+    found = {}
+    for process in processes.everyone():
+        folder = ask(process.cwd) or ""
+        if not belongs(folder, config.root) or not _is_the_users(process):
+            continue
+        argv = ask(process.cmdline) or []
+        program = cmdline.of_process(argv)
+        if not program.is_python or library_in(process) or recognition.is_tool(argv):
+            continue
+        code = OwnCode(program, Path(folder), config.root)
+        if (
+            code.is_run()
+            and not _is_a_server(config, process)
+            and not _only_launches(process, code)
+        ):
+            found[process] = code
+    return {each: code for each, code in found.items() if ask(each.parent) not in found}
+
+
+def _is_a_server(config: Config, process: psutil.Process) -> bool:
+    """A server is judged by its own stamp, and the reloader above it is part of it."""
+    argv = ask(process.cmdline) or []
+    if any(recognition.is_the_command(argv, each) for each in config.service_commands.values()):
+        return False
+    if recognition.serves_the_app(argv, config.command):
+        return True
+    return bool(processes.ports_of(processes.with_descendants([process])))
+
+
+def _only_launches(process: psutil.Process, code: OwnCode) -> bool:
+    """As `manage.py tailwind start` does, which waits for a program in another language."""
+    if not code.is_a_framework_tool or ask(process.num_threads) != 1:
+        return False
+    for child in ask(process.children) or ():
+        if not cmdline.of_process(ask(child.cmdline) or []).is_python:
+            return True
+    return False
 
 
 def _is_the_users(process: psutil.Process) -> bool:

@@ -17,6 +17,7 @@ PLAN, REPORT = ".plan", ".report"
 CRASH = ".crash"  # the traceback of an app that failed to load
 UNCAUGHT = ".uncaught"  # that of any process of the launch, which need not be the server
 READY = ".ready"  # after the pid of a worker that takes jobs
+TICKET = ".ticket"  # empty: a job's ticket, for a queue whose message cannot carry it
 SERVED = ".served"  # empty: a request has reached the app, in any process of the launch
 
 is_token = re.compile(r"[0-9a-f]{32}").fullmatch
@@ -29,12 +30,40 @@ def new_token() -> str:
 
 def new_ticket(token: str) -> str:
     """A name that leads to the same plan as `token`, and to a report of its own."""
-    return f"{token.partition('-')[0]}-{os.urandom(8).hex()}"
+    return f"{token_of(token)}-{os.urandom(8).hex()}"
+
+
+def token_of(ticket: str) -> str:
+    return ticket.partition("-")[0]
+
+
+def leave_ticket(root: str, token: str, key: str) -> str:
+    """Leave a ticket beside the token's plan, for whichever worker gets the job with this id."""
+    ticket = token_of(token) + _ending_for(key)
+    for box in boxes(root):
+        if disk.status_of(os.path.join(box, token_of(token) + PLAN)):
+            with contextlib.suppress(OSError):
+                post(os.path.join(box, ticket + TICKET), "")
+    return ticket
+
+
+def ticket_left_for(root: str, key: str) -> str:
+    """Empty if no traced work enqueued the job with this id."""
+    ending = _ending_for(key) + TICKET
+    for box in boxes(root):
+        for name in disk.names_in(box):
+            if name.endswith(ending):
+                return name.removesuffix(TICKET)
+    return ""
+
+
+def _ending_for(key: str) -> str:
+    return "-" + disk.digest(key.encode(errors="replace"))[:16]
 
 
 def plan_for(report: str) -> str:
     box, name = os.path.split(report.removesuffix(REPORT))
-    return os.path.join(box, name.partition("-")[0] + PLAN)
+    return os.path.join(box, token_of(name) + PLAN)
 
 
 def roll(launch: str) -> str:

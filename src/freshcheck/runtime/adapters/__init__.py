@@ -12,13 +12,16 @@ from types import ModuleType
 
 from . import (
     aiohttp,
+    arq,
     celery,
     daphne,
+    django_tasks,
     dramatiq,
     flask,
     gevent,
     granian,
     gunicorn,
+    huey,
     hypercorn,
     opentelemetry,
     rq,
@@ -52,7 +55,7 @@ _SERVERS = (
 )
 
 
-_QUEUES = (celery, dramatiq, rq)
+_QUEUES = (arq, celery, django_tasks, dramatiq, huey, rq)
 
 
 def install() -> None:

@@ -18,7 +18,8 @@ def _broker(module: Any) -> None:
         if signal == "enqueue" and type(broker).__name__ != "StubBroker":
             _enqueuing(*args)
         elif signal == "process_message":
-            job = _running[id(args[0])] = jobs.RunningJob(args[0].options.get(jobs.KEY))
+            ticket = args[0].options.get(jobs.KEY)
+            job = _running[id(args[0])] = jobs.RunningJob(ticket, logger="dramatiq")
             job.enter()
         before(broker, signal, *args, **kwargs)
 

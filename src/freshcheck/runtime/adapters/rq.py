@@ -8,7 +8,7 @@ from typing import Any
 from .. import jobs
 from .registry import Patches
 
-_TICKET, _RUNNING = "_freshcheck_ticket", "_freshcheck_job"
+_TICKET = "_freshcheck_ticket"
 
 
 def _job(module: Any) -> None:
@@ -29,26 +29,16 @@ def _job(module: Any) -> None:
 
     @functools.wraps(perform)
     def traced(job: Any) -> Any:
-        running = vars(job).get(_RUNNING)
-        if running is None:  # a queue with `is_async=False`
-            try:
-                return perform(job)
-            except Exception as error:
-                jobs.crashed_in_place(error)
-                raise
-        running.enter()
         try:
             result = perform(job)
-            if type(result).__name__ == "Retry":
-                jobs.enqueued(job.func_name, job.origin, for_later=True)
-            return result
         except BaseException as error:
-            running.crashed(error)
+            jobs.crashed(error)  # also inside the request, for a queue with `is_async=False`
             if job.retries_left:
                 jobs.enqueued(job.func_name, job.origin, for_later=True)
             raise
-        finally:
-            running.leave()
+        if type(result).__name__ == "Retry":
+            jobs.enqueued(job.func_name, job.origin, for_later=True)
+        return result
 
     module.Job.to_dict, module.Job.restore, module.Job.perform = with_ticket, reading_ticket, traced
 
@@ -75,6 +65,8 @@ def _worker(module: Any) -> None:
     for kind in module.Worker.__mro__:
         if "perform_job" in vars(kind):
             _performing(kind)
+        if "handle_exception" in vars(kind):
+            _failing(kind)
         if "register_birth" in vars(kind):
             _announcing(kind)
 
@@ -84,14 +76,22 @@ def _performing(kind: Any) -> None:
 
     @functools.wraps(original)
     def perform_job(worker: Any, job: Any, *args: Any, **kwargs: Any) -> Any:
-        running = vars(job)[_RUNNING] = jobs.RunningJob(vars(job).get(_TICKET))
-        try:
+        with jobs.RunningJob(vars(job).get(_TICKET), logger="rq"):
             return original(worker, job, *args, **kwargs)
-        finally:
-            del vars(job)[_RUNNING]
-            running.finish()  # only now is its result stored, for the next step to read
 
     kind.perform_job = perform_job
+
+
+def _failing(kind: Any) -> None:
+    """RQ comes here for whatever fails a job: its function, a callback, or storing its result."""
+    original = kind.handle_exception
+
+    @functools.wraps(original)
+    def handle_exception(worker: Any, job: Any, *exc_info: Any) -> Any:
+        jobs.crashed(exc_info[1])
+        return original(worker, job, *exc_info)
+
+    kind.handle_exception = handle_exception
 
 
 def _announcing(kind: Any) -> None:

@@ -38,11 +38,11 @@ class PostedPlan:
 
     def parts(self) -> dict[str, Report]:
         """The reports of the jobs and processes that worked under this plan, by their tickets."""
-        found = {file.stem: self.part(file.stem) for file in self._files_of_parts()}
+        found = {file.stem: self.part(file.stem) for file in self._files(mailbox.REPORT)}
         return {ticket: report for ticket, report in found.items() if report}
 
-    def _files_of_parts(self) -> list[Path]:
-        pattern = f"{self.token}-*{mailbox.REPORT}"
+    def _files(self, ending: str) -> list[Path]:
+        pattern = f"{self.token}-*{ending}"
         return [file for stem in self._stems for file in stem.parent.glob(pattern)]
 
     def part(self, ticket: str) -> Report | None:
@@ -56,6 +56,6 @@ class PostedPlan:
             for ending in (mailbox.PLAN, mailbox.REPORT):
                 with contextlib.suppress(OSError):
                     os.unlink(f"{stem}{ending}")
-        for file in self._files_of_parts():
+        for file in self._files(mailbox.REPORT) + self._files(mailbox.TICKET):
             with contextlib.suppress(OSError):
                 file.unlink()

@@ -15,7 +15,8 @@ from ...protocol import Cause, Fault, Plan, Report, state_of
 from ...stamp import State
 from ...system import mailbox
 from ...system.globs import Patterns
-from .. import launches, workers
+from .. import launches, recognition, workers
+from ..cmdline import Command
 from ..host import processes
 from ..launches import Launch
 from . import outside, packages
@@ -40,16 +41,23 @@ class ServiceState:
 
 
 def everything(config: Config) -> list[ServiceState]:
-    """A worker that was started by hand stands in for a service of the same library."""
+    """A worker that was started by hand stands in for a service of the same library or command."""
     running = [each for each in launches.recorded(config.root) if not each.has_ended()]
     shared = [each for each in running if each.is_the_server or each.is_a_shared_service]
-    found = [*of_launches(config, shared), *by_hand(config)]
-    names = {each.name for each in found}
-    libraries = {each.name.split()[0] for each in found if each.by_hand}
+    found = [*of_launches(config, shared), *by_hand(config), *others_by_hand(config)]
     for name, command in config.service_commands.items():
-        if name not in names and workers.library_of(command, config.root) not in libraries:
+        if not any(each.name == name or _stands_in(each, config, command) for each in found):
             found.append(ServiceState(name, None))
     return found
+
+
+def _stands_in(worker: ServiceState, config: Config, command: Command) -> bool:
+    if not worker.by_hand:
+        return False
+    if worker.name.split()[0] == workers.library_of(command, config.root):
+        return True
+    argv = processes.ask(lambda: psutil.Process(worker.pid).cmdline())
+    return recognition.is_the_command(argv or [], command)
 
 
 def faults_of(states: Iterable[ServiceState]) -> tuple[Fault, ...]:
@@ -57,17 +65,28 @@ def faults_of(states: Iterable[ServiceState]) -> tuple[Fault, ...]:
 
 
 def by_hand(config: Config) -> list[ServiceState]:
-    """They have no ledger, so they are judged by what changed since they started."""
+    """The known queues' workers. With no ledger, all that changed since they began counts."""
     found = []
     for process in workers.hand_started(config.root):
-        name = f"{workers.library_in(process)} worker {process.pid}"
-        who = f"the worker started by hand, {processes.describe(process)}"
-        faults = tuple(
-            fault._replace(cause=Cause.WORKER, reason=f"{fault.reason}, in {who}")
-            for fault in outside.changed_since_start(config, process)
-        )
-        found.append(ServiceState(name, process.pid, faults, by_hand=True))
+        changed = outside.changed_since_start(config, process)
+        found.append(_started_by_hand(process, workers.library_in(process), changed))
     return found
+
+
+def others_by_hand(config: Config) -> list[ServiceState]:
+    """Any other program of the project. Only the files that its imports lead to count."""
+    found = []
+    for process, code in workers.others(config).items():
+        changed = outside.changed_since_start(config, process)
+        loaded = code.may_have_loaded([fault.path for fault in changed]) if changed else set()
+        found.append(_started_by_hand(process, "python", [f for f in changed if f.path in loaded]))
+    return found
+
+
+def _started_by_hand(process: psutil.Process, kind: str, changed: list[Fault]) -> ServiceState:
+    who = f"the worker started by hand, {processes.describe(process)}"
+    faults = tuple(f._replace(cause=Cause.WORKER, reason=f"{f.reason}, in {who}") for f in changed)
+    return ServiceState(f"{kind} worker {process.pid}", process.pid, faults, by_hand=True)
 
 
 def of_launches(config: Config, launched: Sequence[Launch]) -> list[ServiceState]:
