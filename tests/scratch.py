@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from pathlib import Path
 
 import psutil
 
+from freshcheck.system import mailbox
 from tests import apps
 
 REPOSITORY = Path(__file__).parent.parent
@@ -151,6 +153,7 @@ class Project:
         self.command = None
         self._started = []
         self._others = []
+        self._notes = None
         root.mkdir(parents=True, exist_ok=True)
 
     def write(self, files):
@@ -229,6 +232,11 @@ class Project:
         self._others.append(Project(self.root.parent / name))
         return self._others[-1]
 
+    def note_path(self, name):
+        """A path outside the project that a sandboxed process may write to, for a test to read."""
+        self._notes = self._notes or Path(tempfile.mkdtemp(dir=mailbox.user_box()))
+        return self._notes / name
+
     def worktree(self, name):
         self.git("worktree", "add", "-q", "--detach", str(self.root.parent / name))
         return self.beside(name)
@@ -305,6 +313,8 @@ class Project:
             _kill(process)
         # A watcher may launch a server between the listing and its own end, so list again.
         wait_for(lambda: not self._kill_launched(), "the project's processes to end")
+        if self._notes:
+            shutil.rmtree(self._notes)
 
     def _kill_launched(self):
         launched = [*self.watchers(), *self.processes()]

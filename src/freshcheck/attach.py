@@ -12,7 +12,7 @@ import signal
 import sys
 from typing import Any
 
-from .protocol import ENV_COMMAND, ENV_ORIGINAL, ENV_ROOT, ENV_SANDBOX, ENV_SERVICE, ENV_SWITCH
+from .protocol import ENV_COMMAND, ENV_ROOT, ENV_SANDBOX, ENV_SERVICE, ENV_SWITCH
 from .runtime import adapters, command, process, roll_call
 from .runtime.adapters import boot_errors
 from .system import mailbox
@@ -30,8 +30,6 @@ def attach(bootstrap: str) -> None:
         return
     if ENV_ROOT not in os.environ:
         return
-    if ENV_ORIGINAL in os.environ:
-        _stand_in(os.environ[ENV_ORIGINAL], os.environ[ENV_ROOT])
     # Only a process that serves gets this far. A reloader's parent must keep attaching children.
     process.begin(attached=True).when_booted.append(lambda: _leave_subprocesses_alone(bootstrap))
     adapters.install()
@@ -50,15 +48,6 @@ def _enter_sandbox() -> None:
     except Exception as error:
         print(f"freshcheck cannot keep this process in its sandbox: {error}", file=sys.stderr)
         os._exit(1)
-
-
-def _stand_in(original: str, root: str) -> None:
-    """Point an editable install at the copy of the base revision, not at the working tree."""
-    for index, entry in enumerate(sys.path):
-        if (entry + os.sep).startswith(original + os.sep) and "site-packages" not in entry:
-            sys.path[index] = root + entry[len(original) :]
-    # Other editable installs go through a finder, which is asked only after the path.
-    sys.path += [folder for folder in (os.path.join(root, "src"), root) if os.path.isdir(folder)]
 
 
 def _leave_subprocesses_alone(bootstrap: str) -> None:

@@ -57,7 +57,7 @@ class Config:
     avoid: tuple[str, ...] = _key((), schema.texts, '["/billing", "/reports/*/send"]')
     remember_requests: bool = _key(True, schema.boolean, "false")
     sandbox: bool = _key(False, schema.boolean, "true")
-    sandbox_allow: tuple[str, ...] = _key((), schema.texts, '["api.example.com"]')
+    sandbox_allow: tuple[str, ...] = _key((), schema.texts, '["api.example.com", "/srv/uploads"]')
     sandbox_max_mb: int = _key(1000, schema.count, "5000")
     services: Mapping[str, Mapping[str, Any]] | None = _key(
         None, schema.services, '{worker = {command = "celery -A shop worker"}}'
@@ -68,6 +68,13 @@ class Config:
     )
     #: The folder that the caller is in, which may lie below the root.
     start: Path | None = field(default=None, repr=False, compare=False)
+    #: For a sandbox's settings: the project's root in its copy of the tree.
+    copy: Path | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def tree(self) -> Path:
+        """Where the server's files are: the root, or a sandbox's copy of it."""
+        return self.copy or self.root
 
     @property
     def service_commands(self) -> dict[str, str | tuple[str, ...]]:

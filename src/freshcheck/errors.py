@@ -17,6 +17,10 @@ class UsageError(FreshcheckError):
     """A flag, an argument or a setting is wrong."""
 
 
+class NoSandboxError(UsageError):
+    """No sandbox can be made for this project, or one has refused what the app needs to boot."""
+
+
 class UnreachableError(FreshcheckError):
     """The server did not build, start or answer. `log` is the end of its output."""
 

@@ -1,12 +1,13 @@
 import os
+import shutil
 from dataclasses import replace
 
 import pytest
 
-from freshcheck.change import export
-from freshcheck.change.export import export_base
+from freshcheck.change.export import old_versions, require_unmoved
 from freshcheck.change.reading import read_change
 from freshcheck.change.versions import Version
+from freshcheck.data.tree_copy import TreeCopy
 from freshcheck.errors import FreshcheckError
 
 
@@ -21,9 +22,11 @@ def contents(folder):
 
 @pytest.fixture
 def old(repo, tmp_path):
-    def build(root=repo.root, start=None):
+    def build(root=repo.root, start=None, limit=10):
         change = replace(read_change(root), start=start or {})
-        return export_base(root, change, tmp_path / "old", start=bool(start))
+        copy = TreeCopy(root, tmp_path / "old")
+        copy.make(old_versions(root, change, start=bool(start)), shutil.copy2, limit)
+        return copy.root
 
     return build
 
@@ -38,7 +41,7 @@ def test_the_base_with_its_surroundings(repo, old):
     local = dict.fromkeys(
         [".env", "db.sqlite3", "instance/a.cfg", "dev.db", "freshcheck.toml", "media/a.png"], b"now"
     )
-    shared = [".venv/pyvenv.cfg", "env/pyvenv.cfg", "web/node_modules/a.js"]
+    shared = [".venv/pyvenv.cfg", "env/pyvenv.cfg", "web/node_modules/a/a.js"]
     left_out = ["new.py", "out.json", "__pycache__/app.pyc", ".freshcheck/a", ".mypy_cache/a"]
     repo.write(local | dict.fromkeys(["app.py", "run.sh", *shared, *left_out], "x = 2"))
     os.utime(repo.root / ".env", (5, 5))
@@ -48,6 +51,7 @@ def test_the_base_with_its_surroundings(repo, old):
 
     tracked = {".gitignore": ignored.encode(), "app.py": b"x = 1", "gone.py": b"y = 1"}
     assert contents(root) == {**tracked, "run.sh": b"old", **local}
+    assert (root / "instance/linked").is_symlink()
     assert all((root / name).resolve() == repo.root / name for name in shared)
     assert not (root / "db.sqlite3").samefile(repo.root / "db.sqlite3")
     assert (root / ".env").stat().st_mtime == 5
@@ -77,14 +81,11 @@ def test_a_committed_file_in_a_folder_named_like_data_is_the_old_one(repo, old):
     assert contents(old()) == {"cache/policy.json": b"60", "cache/dev.db": b"now"}
 
 
-def test_a_database_behind_a_link_is_copied(repo, old, tmp_path):
-    for name in ("real", "real-wal"):
-        (tmp_path / name).write_text(name)
-    repo.commit({".gitignore": "*.db"})
-    (repo.root / "dev.db").symlink_to(tmp_path / "real")
-    root = old()
-    assert not (root / "dev.db").samefile(tmp_path / "real")
-    assert [(root / name).read_text() for name in ("dev.db", "dev.db-wal")] == ["real", "real-wal"]
+def test_a_link_out_of_the_repository_leads_where_it_did(repo, old, tmp_path):
+    (tmp_path / "media").mkdir()
+    repo.commit({".gitignore": "media"})
+    (repo.root / "media").symlink_to(os.path.relpath(tmp_path / "media", repo.root))
+    assert (old() / "media").resolve() == tmp_path / "media"
 
 
 def test_the_start_of_the_edit(repo, old):
@@ -96,27 +97,27 @@ def test_the_start_of_the_edit(repo, old):
     assert contents(old(start={p: Version.of(c) for p, c in verified.items()})) == verified
 
 
-def test_data_over_the_limit_is_named(repo, old, monkeypatch):
-    monkeypatch.setattr(export, "FILE_LIMIT", 10)
+def test_a_tree_over_the_limit_is_refused_before_anything_is_copied(repo, old, tmp_path):
     repo.commit({"app.py": "x = 1"})
-    repo.write({"a.log": "0" * 11, "db.sqlite3": "0" * 11})
-    with pytest.raises(FreshcheckError, match=r"db\.sqlite3"):
-        old()
+    repo.write({"media/film.mp4": "0" * 2_000_000})
+    with pytest.raises(FreshcheckError, match="2 MB are in media"):
+        old(limit=1)
+    assert not (tmp_path / "old").exists()
 
 
-def test_an_edit_after_the_reading_does_not_pass_for_old(repo, tmp_path):
+def test_an_edit_after_the_reading_does_not_pass_for_old(repo):
     repo.commit({"app.py": "x = 1"})
     change = read_change(repo.root)
     repo.write({"app.py": "x = 2"})
     with pytest.raises(FreshcheckError, match=r"app\.py changed while"):
-        export_base(repo.root, change, tmp_path / "old")
+        require_unmoved(repo.root, change)
 
 
-def test_a_submodule_is_linked_unless_it_changed(repo, old):
+def test_a_submodule_is_copied_unless_it_changed(repo, old):
     inner = type(repo)(repo.root / "vendor")
     inner.commit({"lib.py": "x = 1"})
     repo.commit({"app.py": "x = 1"})
-    assert (old() / "vendor").readlink() == inner.root
+    assert (old() / "vendor/lib.py").read_text() == "x = 1"
     inner.write({"lib.py": "x = 2"})
     with pytest.raises(FreshcheckError, match="submodule vendor"):
         old()

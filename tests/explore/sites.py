@@ -227,13 +227,13 @@ DJANGO = {
 
 def flask_site(project, more="", **settings):
     """Its requests are listed in the file that `asked` reads."""
-    project.env["ASKED"] = str(project.root.parent / "asked")
+    project.env["ASKED"] = str(project.note_path("asked"))
     files = {"app.py": FLASK + more, "templates/team.html": TEAM, "static/site.css": "a {}\n"}
     return project.write(files).configure(command="flask run --port {port}", **settings).commit()
 
 
 def asked(project):
-    return (project.root.parent / "asked").read_text().splitlines()
+    return project.note_path("asked").read_text().splitlines()
 
 
 def fastapi_site(project):

@@ -28,7 +28,7 @@ def test_an_id_comes_from_a_list_and_what_varies_is_left_out(project):
         '    + $.email  "ada@example.com"',
         """    freshcheck probe /users/ada --expect '$.email == "ada@example.com"'""",
     ]
-    assert "GETs were sent" in printed.out
+    assert "dev data" not in printed.out
     assert project.freshcheck("proof").code == 4
     request = found(project)
     assert request["diff"] == [{"path": "$.email", "kind": "added", "after": "ada@example.com"}]
@@ -61,7 +61,7 @@ def test_a_request_that_now_crashes_fails_and_gets_no_probe(project):
     assert "freshcheck probe" not in run.out
 
 
-def test_a_crash_beside_an_unapplied_migration_names_the_migration(project):
+def test_a_pending_migration_is_applied_to_the_copy_or_else_named(project):
     django_site(project).edit(
         "notes/models.py", "    slug =", "    body = models.TextField(null=True)\n    slug ="
     )
@@ -69,7 +69,9 @@ def test_a_crash_beside_an_unapplied_migration_names_the_migration(project):
         "notes/views.py", '"notes/tools.html"', '"notes/tools.html", {"all": [*Note.objects.all()]}'
     )
     project.run("python", "manage.py", "makemigrations")
-    run = project.freshcheck("diff")
+    (request, *_) = project.freshcheck("diff", "--json").json["requests"]
+    assert request["status"]["after"] == 200 and "--sandbox" in request["probe"]
+    run = project.freshcheck("diff", "--no-sandbox")
     assert run.code == 1, run
     assert "next: The migration notes/migrations/0002_note_body.py is not applied" in run.out
 
@@ -139,15 +141,20 @@ def test_only_harmless_requests_are_sent_to_the_dev_data(project):
     flask_site(project, avoid=["/billing"])
     for old in ('"gone"', '"billed"', 'redirect("/'):
         project.edit("app.py", old, old.replace('"', '"x', 1))
-    run = project.freshcheck("diff")
+    run = project.freshcheck("diff", "--no-sandbox")
     assert run.code == 4
     assert "delete_user (DELETE /users/{key}); try --sandbox" in run.out
     assert "next: Run `freshcheck diff --sandbox`" in run.out
     assert "bill (GET /billing/run); it is in `avoid`" in run.out
     assert "logout (GET /bye); it logs out" in run.out
-    assert f"{len(asked(project))} GETs were sent" in run.out
-    assert all(line.startswith("GET ") for line in asked(project))
-    assert not {"GET /bye", "GET /billing/run"} & set(asked(project))
+    assert not project.note_path("asked").exists()
+
+
+def test_with_no_sandbox_only_routes_that_lead_to_the_edit_are_asked_and_listed(project):
+    flask_site(project).edit("templates/team.html", "user.name", "user.email")
+    run = project.freshcheck("diff", "--no-sandbox")
+    assert run.code == 0 and "sent to your dev data:\n    GET /team\n" in run.out, run
+    assert set(asked(project)) == {"GET /team"}
 
 
 TRAPS = """
@@ -412,6 +419,7 @@ def test_a_request_does_not_get_the_cookies_of_earlier_ones_as_its_probe_would_n
 
 def test_a_method_override_and_a_redirect_to_a_log_out_are_not_sent(project):
     flask_site(project, MORE).edit("app.py", '"off": 5', '"off": 6')
+    project.configure(command="flask run --port {port}", sandbox_allow=["localhost:9"])
     reasons = project.freshcheck("diff", "--json").json["not_tried"]
     assert {"GET /rows/1?_method=PUT", "GET /bye"} <= {each["request"] for each in reasons}
     assert "GET /away" in asked(project)
@@ -463,7 +471,10 @@ def test_a_sandbox_posts_with_or_without_a_form(project, old, new, path, after):
 def test_old_code_that_may_not_be_restarted_is_stale(project):
     flask_site(project).up()
     project.edit("app.py", '"any"', '"some"')
-    assert project.freshcheck("diff", "--json", "--restart", "never").verdict == (3, "stale")
+    run = project.freshcheck("diff", "--restart", "never")
+    assert run.code == 2 and "--no-sandbox" in run.err, run
+    run = project.freshcheck("diff", "--json", "--restart", "never", "--no-sandbox")
+    assert run.verdict == (3, "stale")
 
 
 def test_the_function_returns_what_the_command_prints(project, monkeypatch):

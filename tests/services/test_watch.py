@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import os
 import random
 import threading
 
@@ -29,7 +28,7 @@ NEWER = ("/value", "--expect", '$.value == "newer"', *CLEAN)
 
 @pytest.fixture
 def boots(project):
-    log = project.beside("boots").root / "boots"
+    log = project.note_path("boots")
     log.touch()
     project.env["BOOTS"] = str(log)
     return lambda: len(log.read_text().split())
@@ -252,84 +251,30 @@ def test_no_race_of_edits_undos_and_requests_gets_a_pass_from_other_content(proj
         assert run.code != 0, run
 
 
-WITH_DATA = LOGIC.replace('os.environ.get("FLAG")', 'pathlib.Path("rows.db").read_text()')
 CHANGED = ("/value", "--changed", "$.value", "--unchanged", "$.flag")
 
 
-def bases(project):
-    return [p for p in project.processes() if "FRESHCHECK_ORIGINAL" in p.environ()]
-
-
-def test_the_base_is_kept_while_its_revision_and_data_stay_the_same(project, boots):
-    project.write({".gitignore": "__pycache__/\n*.db\n", "rows.db": "one"})
-    project.app("wsgiref", WITH_DATA).commit().up("--watch")
-
-    def base_after(old, new):
-        project.edit("logic.py", f'"{old}"', f'"{new}"')
-        run = project.probe(*CHANGED)
-        assert run.verdict == VERIFIED, run
-        return run.json["before"]["stamp"]["boot"]
-
-    first = base_after("old", "newer")
-    assert base_after("newer", "newest") == first
-
-    project.write({"rows.db": "two"})
-    second = base_after("newest", "later")
-    project.commit()
-    assert len({first, second, base_after("later", "old")}) == 3
-
-    kept = {p.environ()["FRESHCHECK_ROOT"] for p in bases(project)}
-    assert len(kept) == 1
-    assert project.freshcheck("down").code == 0
-    assert project.processes() == []
-    assert not os.path.exists(kept.pop())
-
-
-def test_what_a_kept_base_remembers_of_another_request_is_no_change(project):
+def test_each_comparison_gets_a_base_with_no_memory_and_todays_data(project):
     logic = """
-        SEEN = set()
+        import pathlib
 
-        def visit(query):
-            SEEN.add("page")
-            return {"value": "old"}
-
-        def value(query):
-            return {"value": len(SEEN)}
-    """
-    project.app(logic=logic).commit().up("--watch")
-    project.edit("logic.py")
-    assert project.probe("/visit", "--changed", "$.value").verdict == VERIFIED
-
-    project.edit("logic.py", "len(SEEN)", "len(list(SEEN))")
-
-    assert project.probe("/value", "--changed", "$.value").verdict == FAILED
-
-
-def test_what_a_kept_base_remembers_of_the_same_request_is_no_change(project):
-    logic = """
         SEEN = []
 
         def value(query):
             SEEN.append(1)
-            return {"value": "old", "limited": len(SEEN) > 2}
+            rows = pathlib.Path("rows.db").read_text()
+            return {"value": "old", "flag": rows, "limited": len(SEEN) > 2}
     """
+    project.write({".gitignore": "__pycache__/\n*.db\n", "rows.db": "one"})
     project.app(logic=logic).commit().up("--watch")
     project.edit("logic.py")
-    assert project.probe("/value", "--changed", "$.value").verdict == VERIFIED
-
-    assert project.probe("/value", "--changed", "$.limited").verdict == FAILED
-
-
-def test_a_kept_base_does_not_outlast_an_edit_that_git_hides(project, boots):
-    project.write({"rows.db": "one"}).app("wsgiref", WITH_DATA).commit()
-    project.git("update-index", "--skip-worktree", "rows.db")
-    project.up("--watch")
-    project.edit("logic.py", '"old"', '"newer"')
     assert project.probe(*CHANGED).verdict == VERIFIED
 
     project.write({"rows.db": "two"})
 
     assert project.probe(*CHANGED).verdict == VERIFIED
+    assert project.probe("/value", "--changed", "$.limited").verdict == FAILED
+    assert not [p for p in project.processes() if "FRESHCHECK_ORIGINAL" in p.environ()]
 
 
 def test_rows_that_came_after_the_early_boot_are_no_change(project, postgres):

@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from freshcheck.data.scratch import socket_for
-from tests.scratch import FAILED, UNPROVEN, VERIFIED, free_port, wait_for
+from tests.scratch import UNPROVEN, VERIFIED, free_port, wait_for
 
 LOGIC = """
     import os, sys
@@ -14,7 +13,7 @@ LOGIC = """
     add = lambda _: {"value": SENT.append(1)}
     sent = lambda _: {"value": SENT, "limit": LIMIT}
     port = lambda _: {"value": sys.argv[1]}
-    beside = lambda _: {"value": os.path.exists("../dataset"), "limit": LIMIT}
+    beside = lambda _: {"value": os.path.exists(".mypy_cache"), "limit": LIMIT}
     setting = lambda _: {"value": SETTING}
     SETTING = open(".env").read() if os.path.exists(".env") else ""
 
@@ -25,7 +24,7 @@ LOGIC = """
 
 @pytest.fixture
 def shop(project):
-    (project.root.parent / "dataset").touch()
+    (project.root / ".mypy_cache").mkdir()
     return project.app(logic=LOGIC).write({".gitignore": "__pycache__/\n.env\n"}).commit()
 
 
@@ -63,7 +62,7 @@ def test_what_each_boot_adds_to_the_data(project):
 
 
 def test_a_real_flip_where_a_copy_crashes(shop):
-    lacking = 'lacking = lambda _: {"limit": os.stat("../dataset") and LIMIT}\nsent ='
+    lacking = 'lacking = lambda _: {"limit": os.stat(".mypy_cache") and LIMIT}\nsent ='
     shop.edit("logic.py", "sent =", lacking)
     shop.commit().up()
     shop.edit("logic.py", "1, []", "22, []")
@@ -117,7 +116,7 @@ def test_the_old_code_is_not_the_last_to_write_to_a_shared_store(project, flags)
 
 def test_a_shared_store_does_not_make_a_change_look_like_none(project):
     with_a_shared_store(project).edit("logic.py", '"old"', '"newer"')
-    assert project.probe("/value", "--unchanged", "$.value").verdict == FAILED
+    assert project.probe("/value", "--unchanged", "$.value").verdict == UNPROVEN
 
 
 @pytest.mark.parametrize("flags", [(), ("--watch",)], ids=["up", "watch"])
@@ -125,7 +124,7 @@ def test_a_comparison_does_not_leave_the_old_code_in_a_shared_store(project, fla
     with_a_shared_store(project).edit("logic.py", '"old"', '"newer"')
     project.edit("logic.py", "value = lambda _: {", "def value(_): return {'more': 1, ")
     server = project.up(*flags)
-    assert project.probe("/value", "--changed", "$.more").verdict == VERIFIED
+    assert project.probe("/value", "--changed", "$.more").verdict == UNPROVEN
     assert server.get().value == "newer"
 
 
@@ -134,10 +133,11 @@ def test_a_copy_does_not_keep_a_second_port_from_the_new_code(project):
         import contextlib, os, socket, time
 
         LIMIT, ADDRESS, metrics = 1, ("127.0.0.1", {free_port()}), None
-        # The new code lets a copy be first, while there is one.
+        # The new code gives a copy the time to be first.
+        began = time.monotonic()
         while "FRESHCHECK_ORIGINAL" not in os.environ and LIMIT > 1:
             with socket.socket() as trial:
-                if not trial.connect_ex(ADDRESS) or os.popen("ls .freshcheck/shares*").read():
+                if not trial.connect_ex(ADDRESS) or time.monotonic() > began + 2:
                     break
             time.sleep(0.01)
         with contextlib.suppress(OSError):
@@ -151,7 +151,8 @@ def test_a_copy_does_not_keep_a_second_port_from_the_new_code(project):
 
 
 def test_the_boots_for_a_flip_are_side_by_side(project):
-    log = project.beside("boots").root
+    log = project.note_path("boots")
+    log.mkdir()
     logic = f"""
         import os, time
 
@@ -195,16 +196,14 @@ def test_a_copy_that_has_the_new_env_file_cannot_show_that_nothing_changed(shop)
 def test_down_removes_a_copy_that_was_killed_before_its_boot(shop):
     temporary = shop.beside("temporary").root
     shop.env["TMPDIR"] = str(temporary)
-    # The build holds the copy up until its command has gone.
-    shop.configure(command=shop.command, build="while kill -0 $PPID; do sleep 0.05; done").commit()
+    # The build holds the copy up until it is killed.
+    shop.configure(command=shop.command, build="sleep 600").commit()
     shop.edit("logic.py")
     probe = shop.spawn("freshcheck probe /elsewhere --changed body")
-    socket = socket_for(wait_for(lambda: list(temporary.glob("*/logic.py")))[0].parent)
-    wait_for(socket.exists)
+    wait_for(lambda: list(temporary.rglob("logic.py")))
     probe.stop()
     assert shop.freshcheck("down").code == 0
-    assert not list(temporary.glob("freshcheck-base-*"))
-    assert not socket.exists()
+    assert not list(temporary.iterdir())
 
 
 def test_the_base_boots_in_a_temporary_folder_with_a_long_path(shop):

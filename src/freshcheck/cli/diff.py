@@ -27,7 +27,7 @@ def diff_command(as_json: bool, **flags: Any) -> int:
     """Find requests that reach the edit, and show what changed in their answers.
 
     Each comes with the probe that would prove it. This proves nothing by itself, since nobody has
-    said what is right. Only GET is sent, unless --sandbox allows forms and other methods.
+    said what is right. It runs in a sandbox, on copies of your files and data.
     --timeout also limits the search and the comparison together.
 
     Exits with 1 if a request that worked now crashes, else 4 if a place was not reached, else 0.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from functools import cached_property
 from ..checks.declared import Check
 from ..client.request import Request
 from ..client.response import Response
-from ..errors import StrangerError, UnreachableError, UsageError
+from ..errors import NoSandboxError, StrangerError, UnreachableError, UsageError
 from ..stamp import State
 from ..system import disk
 from ..verify import baseline, hazards
@@ -21,10 +22,12 @@ from ..verify.scenario import Login, Scenario, Step
 from ..verify.verdict import Ground, Verdict
 from . import advice, conformance, differences, handlers, plan, sources
 from .openapi.description import Description, Operation
+from .openapi.grammar import SAFE_METHODS
 from .plan import Call
 from .records import Records
 from .result import ContractResult, DescriptionChange, OperationResult, Skip
 from .sources import DescriptionFinder
+from .stand_in import StandIn
 
 #: Told how many requests are done, how many there are, and which operation is next.
 Progress = Callable[[int, int, str], None]
@@ -70,6 +73,8 @@ class _ContractRun:
         self._records = Records()
         self._root_path = ""
         self._anonymous = options.shared
+        self._guesses = False  # whether a request of the plan may hold what nobody wrote
+        self._stand_in = StandIn(run, options.login, options.shared)
 
     def perform(self) -> ContractResult:
         run = self._run
@@ -78,7 +83,8 @@ class _ContractRun:
             if run.seen.state is not State.STALE:
                 self._log_in()
                 self._read_descriptions()
-                self._send_plan()
+                with contextlib.closing(self._stand_in):
+                    self._send_plan()
         except (UsageError, UnreachableError) as error:
             run.look_for_old_code()
             # An error from a stale server says nothing about the new code: report `stale`.
@@ -132,6 +138,7 @@ class _ContractRun:
             exclude=options.exclude,
         )
         self._skipped += planned.skipped
+        self._guesses = any(not isinstance(each, Call) or each.guessed for each in planned.steps)
         for done, step in enumerate(planned.steps):
             for call in [step] if isinstance(step, Call) else self._calls_with_ids(step):
                 if self._run.seen.state is State.STALE:
@@ -160,6 +167,20 @@ class _ContractRun:
         route = self._table.route_of(request.method, request.path)
         return hazards.LOGS_OUT if hazards.logs_out(request.path, route) else ""
 
+    def _answer(self, call: Call) -> Response:
+        """What freshcheck found or made goes to a sandbox, with the writes whose ids it uses."""
+        run = self._run
+        is_chosen = call.guessed or (self._guesses and call.request.method not in SAFE_METHODS)
+        is_for_real = call.saved or not is_chosen or run.session.options.accepts_real_data
+        if run.is_sandboxed or is_for_real:
+            return run.send(call.request)
+        try:
+            return self._stand_in.send(call.request, self._options.shared)
+        except NoSandboxError:
+            if call.guessed or self._stand_in.has_booted:
+                raise
+            return run.send(call.request)
+
     def _send(self, call: Call) -> None:
         operation, request = call.operation, f"{call.request.method} {call.request.path}"
         if reason := self._hazard(call.request):
@@ -167,7 +188,10 @@ class _ContractRun:
             return
         began = time.monotonic()
         try:
-            response = self._run.send(call.request)
+            response = self._answer(call)
+        except NoSandboxError as error:
+            self._skip(Skip(operation.name, str(error)))
+            return
         except UnreachableError as error:
             raise UnreachableError(
                 f"{request}: {error}",

@@ -22,7 +22,7 @@ from ..services import cmdline, commands, launches, logs
 from ..services.host import processes
 from ..services.launches import Recipe
 from ..services.ownership import Server
-from ..system import disk, names, store, walk
+from ..system import disk, mailbox, names, walk
 from ..system.globs import Patterns
 
 _PROGRAM = "from freshcheck.runtime.migrations import main; main()"
@@ -82,7 +82,7 @@ def interpreter(config: Config, recipe: Recipe | None, server: Server | None) ->
     """The app's Python, folder and variables: those of its process, or else a guess."""
     root = config.root
     report = server.greeting.report if server and server.greeting else None
-    if server and report and Path(report.root) == root and not config.restart_command:
+    if server and report and Path(report.root) == config.tree and not config.restart_command:
         env = processes.ask(lambda: psutil.Process(report.pid).environ())
         folder = processes.ask(lambda: psutil.Process(report.pid).cwd())
         if env and folder:
@@ -130,6 +130,10 @@ def _relative(path: str, root: Path) -> str:
     return real.relative_to(root).as_posix() if real.is_relative_to(root) else path
 
 
+def has_tools(config: Config) -> bool:
+    return any(_tools(config, config.root))
+
+
 def _tools(config: Config, root: Path) -> Iterator[_Tool]:
     """The topmost `manage.py` of Django's, and every Alembic environment that no test holds."""
     ignored = Patterns(config.ignore)
@@ -159,7 +163,7 @@ def _run(config: Config, python: Recipe, task: dict[str, Any]) -> dict[str, Any]
     path = filter(None, (launches.BOOTSTRAP, env.get("PYTHONPATH")))
     env |= {"PYTHONPATH": os.pathsep.join(path), protocol.ENV_ROOT: str(python.root)}
     env[protocol.ENV_HEAL] = "1"
-    with tempfile.TemporaryDirectory(dir=store.user_folder()) as folder:
+    with tempfile.TemporaryDirectory(dir=mailbox.user_box()) as folder:
         file = Path(folder, "task")
         file.write_text(json.dumps(task))
         command = (*python.command, "-c", _PROGRAM, str(file))

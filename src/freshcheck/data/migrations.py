@@ -16,10 +16,8 @@ from typing import Any
 
 from .. import state
 from ..change.reading import Change
-from ..config import Config
 from ..errors import UsageError
 from ..system import disk, names, walk
-from . import migration_survey
 from .migration_survey import Drift, Migration, Survey
 
 # Asking costs a start of the app, which a file with no such word is spared.
@@ -63,9 +61,8 @@ def model_files(root: Path, change: Change) -> list[str]:
     return [path for path in python if _MAY_HAVE_MODELS.search(disk.read_text(str(root / path)))]
 
 
-def unapplied(config: Config) -> list[Problem]:
+def unapplied(survey: Survey) -> list[Problem]:
     """The project's own pending migrations."""
-    survey = migration_survey.take(config, migration_survey.interpreter(config, None, None))
     own = (each for each in survey.migrations if not os.path.isabs(each.path))
     return [_unapplied(each) for each in own if not each.application]
 

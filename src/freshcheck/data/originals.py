@@ -11,6 +11,7 @@ import itertools
 import os
 import re
 import shutil
+import tempfile
 import threading
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -21,10 +22,14 @@ import psutil
 
 from .. import state
 from ..config import Config
-from ..errors import UsageError
+from ..errors import NoSandboxError, UsageError
+from ..protocol import ENV_SANDBOX
+from ..services.host import processes
 from ..services.host.processes import Identity
 from ..system import store
-from . import deleted_files, postgres, scratch, sqlite
+from ..system.root import git_root
+from . import postgres, sqlite
+from .tree_copy import remove_folder
 
 _LABEL = re.compile(r"freshcheck_[0-9a-f]{16}")
 
@@ -33,11 +38,12 @@ class Originals:
     """With `empty`, each original is a database with nothing in it."""
 
     def __init__(self, config: Config, *, empty: bool) -> None:
-        self._config, self._empty = config, empty
+        self._config, self.is_empty = config, empty
         self._label = f"freshcheck_{os.urandom(8).hex()}"
+        #: For sockets, whose paths have about 100 bytes, while TMPDIR may be long.
         self.folder = Path(store.user_folder(), self._label).resolve()
-        self._stamp = self.folder / "began"  # by the clock that file times come from
-        self._set_aside: set[object] = set()
+        #: For the copies themselves.
+        self.storage = _temporary_folder(config) / f"{self._label}_copies"
         self._numbers = itertools.count(1)
         self._files: dict[Path, Path] = {}
         self._databases: dict[tuple[str, int, str], str] = {}
@@ -46,53 +52,50 @@ class Originals:
         self.lock = threading.RLock()
 
     def open(self) -> None:
-        self._record()
-        self.folder.mkdir(0o700)
-        self._stamp.touch()
+        try:
+            self._record()
+            self.folder.mkdir(0o700)
+            self.storage.mkdir(0o700)
+        except OSError as error:
+            raise NoSandboxError(
+                f"A sandbox cannot be made in {self.storage.parent}: {error.strerror}.",
+                next="Free some space there, or set TMPDIR to a folder that has more.",
+            ) from None
 
     def close(self) -> None:
         """What cannot be dropped now stays on record, for the next command."""
         with contextlib.suppress(UsageError):
-            _remove(_record_of(self._config.root, self._label), self._made, abandoned=False)
+            record = _record_of(self._config.root, self._label)
+            _remove(record, self.storage, self._made, abandoned=False)
 
     def _record(self) -> None:
         made = {name: asdict(account) for name, account in self._made.items()}
         owner = Identity.of(psutil.Process())._asdict()
-        state.save(_record_of(self._config.root, self._label), {"owner": owner, "postgres": made})
+        data = {"owner": owner, "storage": str(self.storage), "postgres": made}
+        state.save(_record_of(self._config.root, self._label), data)
 
     def new_path(self, name: str = "") -> Path:
         return self.folder / f"{next(self._numbers)}{name}"
 
-    def copy_file(self, source: Path) -> Path:
+    def forget(self) -> None:
+        """The real data was built anew, so later copies are made from that."""
+        self._files.clear()
+        self._databases.clear()
+
+    def copy_file(self, source: Path, target: Path) -> None:
+        """Copy a SQLite database."""
         if source not in self._files:
-            original = self.new_path(".sqlite3")
-            if source.exists() and not self._empty:
-                sqlite.copy(source, original, self._config.sandbox_max_mb)
+            original = self.storage / f"{next(self._numbers)}.sqlite3"
+            sqlite.copy(source, original, self._config.sandbox_max_mb)
             self._files[source] = original
-        copy = self.new_path(f"-{source.name}")
-        if self._files[source].exists():
-            shutil.copy2(self._files[source], copy)
-        return copy
-
-    def is_new(self, file: Path) -> bool:
-        """Whether writing to this path leaves alone all that was there when the run began."""
-        try:
-            status = file.stat()
-        except OSError:
-            return True
-        return status.st_nlink == 1 and status.st_ctime >= self._stamp.stat().st_mtime
-
-    def set_aside(self, file: Path) -> bool:
-        """Before it is deleted. False if it is not worth putting back."""
-        began = self._stamp.stat().st_mtime
-        return deleted_files.set_aside(file, self._config.root, self.folder, began, self._set_aside)
+        shutil.copy2(self._files[source], target)
 
     def copy_database(self, account: postgres.Account, source: str) -> str:
         cluster = postgres.Cluster(account, self._label)
         key = (account.user, account.port, source)
         if key not in self._databases:
             original = self._new_name(account)
-            limit = None if self._empty else self._config.sandbox_max_mb
+            limit = None if self.is_empty else self._config.sandbox_max_mb
             try:
                 cluster.copy(source, original, limit=limit, env=self._config.environ)
             except UsageError:
@@ -121,27 +124,42 @@ def _record_of(root: Path, label: str) -> Path:
     return state.folder(root, "sandboxes") / f"{label}.json"
 
 
-def _remove(record: Path, made: dict[str, postgres.Account], *, abandoned: bool) -> None:
+def _temporary_folder(config: Config) -> Path:
+    """Never one in the repository, which would be copied into itself."""
+    folder = Path(tempfile.gettempdir()).resolve()
+    top = git_root(str(config.root)) or config.root
+    return Path(store.user_folder()).resolve() if folder.is_relative_to(top) else folder
+
+
+def _remove(
+    record: Path, storage: Path, made: dict[str, postgres.Account], *, abandoned: bool
+) -> None:
     label = record.stem
-    folder = Path(store.user_folder(), label)
-    deleted_files.put_back(folder)
-    shutil.rmtree(folder, ignore_errors=True)
+    processes.stop(lambda: _processes_of(label))
+    remove_folder(Path(store.user_folder(), label))
+    if storage.name == f"{label}_copies":
+        remove_folder(storage)
     for account in set(made.values()):
         names = [name for name in made if made[name] == account and name.startswith(label)]
         postgres.Cluster(account, label).drop(names, abandoned=abandoned)
     record.unlink(missing_ok=True)
 
 
+def _processes_of(label: str) -> list[psutil.Process]:
+    """Those of a run's sandboxes, such as a daemon that a build has left."""
+    found = processes.with_variable(ENV_SANDBOX)
+    return [process for process, env in found if Path(env[ENV_SANDBOX]).parent.name == label]
+
+
 def clear_leftovers(root: Path) -> list[str]:
     """Remove the copies of commands that were killed. Returns a note on each that has to stay."""
-    scratch.remove_abandoned(root)
     notes = []
     for record in (state.location(root) / "sandboxes").glob("*.json"):
         try:
             stored: dict[str, Any] = state.load(record)
             if _LABEL.fullmatch(record.stem) and not Identity(**stored["owner"]).process():
                 made = {name: postgres.Account(**a) for name, a in stored["postgres"].items()}
-                _remove(record, made, abandoned=True)
+                _remove(record, Path(stored.get("storage", "")), made, abandoned=True)
         except UsageError as error:
             notes += [str(error)] if record.exists() else []
         except (KeyError, TypeError):

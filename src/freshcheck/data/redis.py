@@ -1,9 +1,10 @@
-"""Starts a private, empty Redis, which saves nothing."""
+"""Starts a private, empty Redis, whose log of writes shows whether a request wrote."""
 
 from __future__ import annotations
 
 import contextlib
 import shutil
+import tempfile
 import time
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from ..services import commands, launches, logs
 from ..services.host import ports
 
 
-def start(config: Config, socket: Path, cleanup: contextlib.ExitStack) -> int:
+def start(config: Config, socket: Path, folder: Path, cleanup: contextlib.ExitStack) -> int:
     """It listens on `socket`, and on the port of 127.0.0.1 that is returned."""
     env = commands.environment(config)
     found = (shutil.which(name, path=env["PATH"]) for name in ("redis-server", "valkey-server"))
@@ -23,9 +24,10 @@ def start(config: Config, socket: Path, cleanup: contextlib.ExitStack) -> int:
             "The app uses Redis, and the sandbox cannot start a private one without redis-server.",
             next="Install redis-server or valkey-server. It need not be running.",
         )
-    port = ports.any_free()
+    port, data = ports.any_free(), Path(tempfile.mkdtemp(prefix="redis", dir=folder))
     command: tuple[str, ...] = (program, "--bind", "127.0.0.1", "--port", str(port), "--save", "")
-    command += ("--unixsocket", str(socket), "--dir", str(socket.parent), "--databases", "256")
+    command += ("--unixsocket", str(socket), "--dir", str(data), "--databases", "256")
+    command += ("--appendonly", "yes", "--appendfsync", "no")
     launch = launches.prepare(config.root, launches.LaunchRole.TASK, command, None)
     cleanup.callback(lambda: launch.stop())  # bound late, so that it knows the leader
     recipe = launches.Recipe(command, config.root, socket.parent, env)

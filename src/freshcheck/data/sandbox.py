@@ -1,83 +1,88 @@
-"""One side's copies, made as its processes connect: databases, a private Redis and a mailbox.
+"""One sandbox: a copy of the tree and of the data, and the only way to start a process on them.
 
-A process asks over a Unix socket, whose path it gets in a variable. A *strict* sandbox refuses
-what it cannot copy. The base of a run with no sandbox gets one that shares that instead.
+Its processes ask it over a Unix socket, whose path they get in a variable: for a copy when they
+connect to a database, and for leave when they write or connect anywhere else.
 """
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import os
 import socket
+import subprocess
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from .. import protocol, state
+from ..change.versions import Version
 from ..config import Config
-from ..errors import UsageError
-from ..protocol import ENV_SANDBOX
+from ..errors import NoSandboxError, UsageError
+from ..services.host import spawning
+from ..services.host.jail import Jail
 from ..services.launches import BOOTSTRAP
-from . import deleted_files, mail, postgres, redis, sqlite
+from ..system import envfiles, mailbox, store
+from . import mail, postgres, redis, sqlite
 from .originals import Originals
-
-
-class _RefusedError(Exception):
-    """The app is told, and the run goes on."""
+from .permissions import Permissions, RefusedError
+from .tree_copy import TreeCopy, remove_folder
 
 
 class Sandbox:
-    def __init__(
-        self,
-        config: Config,
-        originals: Originals,
-        tree: Path,
-        *,
-        strict: bool,
-        address: Path | None = None,
-    ) -> None:
-        """`tree` is the project, or the copy of it that this side's processes run in."""
-        self._config, self._originals, self._tree, self._strict = config, originals, tree, strict
-        self._address = str(address or originals.new_path(".sock"))
+    """Without `refuses`, as under `--no-sandbox`, it copies what it can and shares the rest."""
+
+    def __init__(self, config: Config, originals: Originals, *, refuses: bool = True) -> None:
+        self._config, self._originals, self._refuses = config, originals, refuses
+        #: For sockets, whose paths have to be short, and for temporary files.
+        self.folder = originals.new_path()
+        #: For the copy of the tree, and for whatever else is large.
+        self.storage = originals.storage / self.folder.name
+        self.tree = TreeCopy(config.root, self.storage / "tree")
+        self._writable = [
+            *(self.folder, self.tree.top, self.storage / "data", self.storage / "cache"),
+            *(Path(mailbox.user_box()).resolve(), state.folder(config.root, "logs").resolve()),
+        ]
+        self.permissions = Permissions(
+            config, self._writable, (originals.folder, originals.storage), self.tree.unmoved
+        )
+        self.mail: list[dict[str, Any]] = []
+        self.shared: dict[str, None] = {}  # why, for each thing that it did not copy
+        self.failure: NoSandboxError | None = None  # the first thing that it could not copy
+        #: While it is set, a process that would listen on another port has to wait.
+        self.only_port: int | None = None
+        self._address = f"{self.folder}.sock"
         self._lock = originals.lock
         self._is_closed = False
+        self._jail: Jail | None = None
         self._servers = contextlib.ExitStack()
         self._files: dict[Path, Path] = {}
         self._databases: dict[tuple[int, str], str] = {}
         self._passwords: dict[str, str] = {}
         self._redis: dict[str, Any] = {}
-        self._temporary_paths: set[Path] = set()  # that `tempfile` or pytest gave a process
-        self._temporary_databases: set[Path] = set()  # in those, and so used where they are
-        self._deleted = ""  # one note stands for all of them
-        self.mail: list[dict[str, Any]] = []
-        self.notes: dict[str, None] = {}
-        self.failure: UsageError | None = None  # the first thing that it could not copy
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
-        """`env`, so that each Python process that is started with it is in this sandbox."""
+        """`env`, so that a process which is started with it is started in this sandbox."""
         path = filter(None, [BOOTSTRAP, *env.get("PYTHONPATH", "").split(os.pathsep)])
-        added = {ENV_SANDBOX: self._address, "PYTHONPATH": os.pathsep.join(dict.fromkeys(path))}
-        return {**env, **added}
-
-    @property
-    def has_copies(self) -> bool:
-        return bool(self._files or self._temporary_databases or self._databases or self._redis)
-
-    def without_tables(self) -> list[Path]:
-        """The SQLite files that exist, and whose copies have no table."""
-        with self._lock:
-            files = self._files.items()
-            return [real for real, copy in files if real.exists() and not sqlite.has_tables(copy)]
+        python_path = os.pathsep.join(dict.fromkeys(path))
+        return {**env, protocol.ENV_SANDBOX: self._address, "PYTHONPATH": python_path}
 
     def holds(self, env: Mapping[str, str]) -> bool:
-        return env.get(ENV_SANDBOX) == self._address
+        return env.get(protocol.ENV_SANDBOX) == self._address
+
+    @property
+    def holds_any_program(self) -> bool:
+        """Whether the kernel holds its processes, and not only the hook in each Python."""
+        return bool(self._jail and self._jail.holds_files and self._jail.holds_connections)
 
     def __enter__(self) -> Sandbox:
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(self._address)
         listener.listen(128)
         threading.Thread(target=self._serve, args=(listener,), daemon=True).start()
+        spawning.starters[self._address] = self._start
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -88,21 +93,84 @@ class Sandbox:
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as last:
             last.connect(self._address)  # wakes the thread, which then ends
 
-    def discard(self) -> None:
-        """Throw the copies away, so that the next connection gets the starting data."""
+    def fill(self, versions: Mapping[str, Version]) -> None:
+        """Copy the tree, with `versions` in place of its files. Until then nothing can start."""
+        originals = self._originals
         with self._lock:
-            self._servers.close()
-            deleted_files.put_back(self._originals.folder)
-            self._originals.drop(self._databases.values())
-            for file in self._files.values():
-                file.unlink(missing_ok=True)
-            while self._temporary_databases:
-                file = self._temporary_databases.pop()
-                with contextlib.suppress(OSError):
-                    if file.resolve() == file:  # or its folder has become a link
-                        file.unlink()
-            for held in (self._files, self._databases, self._redis, self.mail):
-                held.clear()
+            copy_database = None if originals.is_empty else originals.copy_file
+            self.storage.mkdir()
+            self.tree.make(versions, copy_database, self._config.sandbox_max_mb)
+            for folder in (self.folder, self.folder / "tmp", self.storage / "data"):
+                folder.mkdir()
+            self._make_cache()
+            store.blind("")  # makes the user's key, which a process in here could not
+            if self._refuses:
+                allowed = self.permissions.allowed
+                self._jail = Jail([*self._writable, *allowed.existing()], self.permissions.decide)
+                self.tree.link_beside(allowed.paths.values())
+                if self._jail.holds_files:
+                    self.tree.link_repository()
+
+    def discard(self) -> None:
+        """Throw every copy away. Stop its processes first."""
+        with self._lock:
+            jail, self._jail = self._jail, None
+            if jail:
+                jail.close()
+            try:
+                self._servers.close()
+                self._originals.drop(self._databases.values())
+            finally:
+                for held in (self._files, self._databases, self._redis):
+                    held.clear()
+                self.mail.clear()
+                remove_folder(self.storage)
+                remove_folder(self.folder)
+
+    def footprint(self) -> object:
+        """A value that changes when the app writes, sends or reaches for anything but a log."""
+        attempts = len(self.mail) + len(self.permissions.refusals) + len(self.permissions.uses)
+        files = (*_signatures(self.tree.top), *_signatures(self.storage / "data"))
+        return attempts, frozenset(files)
+
+    def real_database(self, copy: str) -> str:
+        """The SQLite file that this one stands in for."""
+        return next((str(real) for real, each in self._files.items() if str(each) == copy), copy)
+
+    def _real_cache(self) -> Path:
+        return Path(self._config.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve()
+
+    def _make_cache(self) -> None:
+        """Poetry keeps its virtual environments in the user's cache."""
+        environments = Path("pypoetry", "virtualenvs")
+        (self.storage / "cache" / environments.parent).mkdir(parents=True)
+        if (self._real_cache() / environments).is_dir():
+            (self.storage / "cache" / environments).symlink_to(self._real_cache() / environments)
+
+    def _start(
+        self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], **options: Any
+    ) -> subprocess.Popen[bytes]:
+        """Start in the copy what was written for the working tree."""
+        if self._is_closed or not self.tree.root.exists():
+            raise NoSandboxError("The sandbox has ended, so nothing can start in it.")
+        folder = Path(self.tree.moved(os.path.realpath(cwd)))
+        start = self._jail.start if self._jail else subprocess.Popen
+        words = [self.tree.moved(word) for word in argv]
+        return start(words, cwd=folder, env=self._moved_variables(env), **options)
+
+    def _moved_variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        moved = {name: self.tree.moved(value) for name, value in env.items()}
+        moved[protocol.ENV_ORIGINAL] = str(self._config.root)
+        if protocol.ENV_DOTENV in moved:
+            moved[protocol.ENV_DOTENV] = envfiles.at_launch(str(self.tree.root))
+        # Left to itself, uv would point the shared environment's editable install at the copy.
+        moved["UV_NO_SYNC"] = "1"
+        moved["GIT_OPTIONAL_LOCKS"] = "0"  # or `git status` would try to write the real index
+        moved["TMPDIR"] = str(self.folder / "tmp")
+        if not self.permissions.allowed.entry_for(self._real_cache()):
+            moved["XDG_CACHE_HOME"] = str(self.storage / "cache")
+            moved["UV_CACHE_DIR"] = str(self.storage / "cache" / "uv")
+        return moved
 
     def _serve(self, listener: socket.socket) -> None:
         with listener:
@@ -116,55 +184,55 @@ class Sandbox:
                             line.sendall(json.dumps(self._reply(kind, details)).encode())
 
     def _reply(self, kind: str, details: dict[str, Any]) -> dict[str, Any]:
+        permissions = self.permissions
         answers: dict[str, Callable[..., object]] = {
             "rules": self._rules,
             "sqlite": self._sqlite,
-            "temporary": lambda path: self._temporary_paths.add(Path(os.path.realpath(path))),
             "postgres": self._postgres,
             "password": lambda user: self._passwords.get(user) or self._passwords.get("", ""),
             "redis": self._private_redis,
             "mail": self._catch,
-            "outside": self._refuse_host,
-            "protected": self._refuse_write,
-            "deleting": self._set_aside,
+            "write": permissions.require_write,
+            "lookup": permissions.require_lookup,
+            "addresses": permissions.note_addresses,
+            "connection": permissions.require_connection,
+            "may_listen": lambda port: self.only_port in (None, port),
+            "signal": permissions.require_signal,
             "unsupported": _refuse_database,
         }
         try:
             return {"answer": answers[kind](**details)}
-        except _RefusedError as error:
-            self.notes[str(error)] = None
-            return {"error": str(error)}
+        except RefusedError as error:
+            return {"error": str(error), "number": error.number}
         except Exception as error:
-            if not self._strict:
-                self.notes[f"The base shared data with the new code. {error}"] = None
-                return {"answer": details.get("path")}
-            unforeseen = UsageError(f"The sandbox failed with {type(error).__name__}: {error}")
-            self.failure = self.failure or (error if isinstance(error, UsageError) else unforeseen)
-            return {"error": str(error)}
+            if not self._refuses:
+                self.shared[str(error)] = None
+                return {"answer": None}
+            self.failure = self.failure or _as_failure(error)
+            return {"error": str(error), "number": errno.EACCES}
 
     def _rules(self) -> dict[str, object]:
-        config = self._config
-        return {"strict": self._strict, "allow": config.sandbox_allow, "root": str(config.root)}
+        return {
+            "refuses": self._refuses,
+            "holds_files": bool(self._jail and self._jail.holds_files),
+            "holds_connections": bool(self._jail and self._jail.holds_connections),
+            "own_folders": [str(folder) for folder in self._writable],
+            "real_top": str(self.tree.real_top),
+            "top": str(self.tree.top),
+            "root": str(self.tree.root),
+        }
 
     def _sqlite(self, path: str) -> str:
-        source = Path(path)
-        if source.is_relative_to(self._originals.folder) or source.name.startswith(".coverage"):
-            return path
-        if self._is_temporary(source):
-            self._temporary_databases.add(source)
-            return path
-        if source.is_relative_to(self._tree):
-            if not self._strict:  # a copy of the tree has its own already
-                return path
-            source = self._config.root / source.relative_to(self._tree)
-        if source not in self._files:
-            self._files[source] = self._originals.copy_file(source)
-        return str(self._files[source])
-
-    def _is_temporary(self, file: Path) -> bool:
-        """An older database can get into a new folder by a hard link, or inside a moved folder."""
-        is_announced = not self._temporary_paths.isdisjoint((file, *file.parents))
-        return is_announced and self._originals.is_new(file)
+        """The file to open. The app may name one database by its real path and by the copy's."""
+        file, real = Path(path), Path(self.tree.unmoved(path))
+        if any(file.is_relative_to(folder) for folder in self._writable):
+            return str(self._files.get(real) or self._files.setdefault(real, file))
+        if real not in self._files:
+            copy = self.storage / "data" / f"{len(self._files)}-{real.name}"
+            if real.exists() and not self._originals.is_empty:
+                self._originals.copy_file(real, copy)
+            self._files[real] = copy
+        return str(self._files[real])
 
     def _postgres(self, database: str, is_local: bool, passfile: str, **given: Any) -> str:
         if not is_local:
@@ -182,42 +250,47 @@ class Sandbox:
         key = (account.port, database)
         if key not in self._databases:
             self._databases[key] = self._originals.copy_database(account, database)
+        self.permissions.own_ports.add(account.port)
         return self._databases[key]
 
     def _private_redis(self) -> dict[str, Any]:
         """One serves for every address, since `localhost` and a socket may be the same Redis."""
         if not self._redis:
-            path = self._originals.new_path(".sock")
-            self._redis = {
-                "path": str(path),
-                "port": redis.start(self._config, path, self._servers),
-            }
+            path = self.folder / "redis.sock"
+            port = redis.start(self._config, path, self.storage / "data", self._servers)
+            self.permissions.own_ports.add(port)
+            self._servers.callback(self.permissions.own_ports.discard, port)
+            self._redis = {"path": str(path), "port": port}
         return self._redis
 
     def _catch(self, recipients: list[str], content: str) -> None:
         self.mail.append(mail.as_json(recipients, content.encode("latin-1")))
 
-    def _set_aside(self, path: str) -> None:
-        if self._originals.set_aside(Path(path)):
-            first = os.path.relpath(path, self._config.root)
-            self._deleted = (
-                self._deleted or f"The sandbox puts back what the app deleted, such as {first}."
-            )
-            self.notes[self._deleted] = None
 
-    def _refuse_host(self, host: str, port: str) -> None:
-        raise _RefusedError(
-            f"The sandbox refused a connection to {host}{f':{port}' if port else ''}. To let it "
-            f'through, set sandbox-allow = ["{host}"].'
-        )
+def _signatures(folder: Path | str) -> Iterator[tuple[str, int, int]]:
+    """The path, size and time of each file, but for those that a mere read may write."""
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name in ("__pycache__", protocol.STATE_FOLDER) or entry.name.endswith(".log"):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                yield from _signatures(entry.path)
+                continue
+            with contextlib.suppress(OSError):
+                status = entry.stat(follow_symlinks=False)
+                if not sqlite.is_left_by_a_reader(entry.name, status.st_size):
+                    yield entry.path, status.st_size, status.st_mtime_ns
 
-    def _refuse_write(self, path: str) -> None:
-        raise _RefusedError(f"The sandbox refused to delete or overwrite the database {path}.")
+
+def _as_failure(error: Exception) -> NoSandboxError:
+    if isinstance(error, UsageError):
+        return NoSandboxError(str(error), next=error.next)
+    return NoSandboxError(f"The sandbox failed with {type(error).__name__}: {error}")
 
 
 def _refuse_database(what: str) -> None:
     raise UsageError(
         f"A sandbox cannot copy {what}.",
-        next="Use SQLite, or PostgreSQL through psycopg or asyncpg. Or leave the sandbox out, and "
+        next="Use SQLite, or PostgreSQL through psycopg or asyncpg. Or use --no-sandbox, and "
         "restore the data with --reset.",
     )

@@ -4,14 +4,33 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import sqlite3
 import time
 from pathlib import Path
 
-from ..errors import UsageError
+from ..errors import NoSandboxError
 from .limits import require_small
 
+SIDE_FILES = ("-wal", "-shm", "-journal")
+_HEADER = b"SQLite format 3\0"
+_SMALLEST_PAGE = 512
 _PATIENCE = 5.0
+
+
+def is_database(path: str, size: int) -> bool:
+    if size == 0 or size % _SMALLEST_PAGE:
+        return False
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read(len(_HEADER)) == _HEADER
+    except OSError:
+        return False
+
+
+def is_left_by_a_reader(name: str, size: int) -> bool:
+    """Whether it is a side file that comes and goes although no row changes."""
+    return name.endswith("-shm") or (name.endswith("-wal") and size == 0)
 
 
 def copy(source: Path, target: Path, limit: int) -> None:
@@ -19,36 +38,37 @@ def copy(source: Path, target: Path, limit: int) -> None:
     log = Path(f"{source}-wal")
     try:
         require_small(str(source), source.stat().st_size, limit)
-        with source.open("rb") as file:
-            is_wal = file.read(19)[18:] == b"\2"
         before = source.stat().st_mtime_ns
         # Even a reader makes the side files of a database in WAL mode, if nobody has it open.
-        at_rest = is_wal and not log.exists()
-        _back_up(source, target, "immutable=1" if at_rest else "mode=ro")
-        if at_rest and (log.exists() or source.stat().st_mtime_ns != before):
-            _back_up(source, target, "mode=ro")
+        if not _copy_at_rest(source, target):
+            _back_up(source, target)
         written = max(before, log.stat().st_mtime_ns if log.exists() else 0)
         os.utime(target, ns=(written, written))
     except (sqlite3.Error, OSError) as error:
         target.unlink(missing_ok=True)
-        raise UsageError(
+        raise NoSandboxError(
             f"The sandbox cannot copy the SQLite database {source}: {error}.",
             next="Let its writer finish or repair it, or use --empty.",
         ) from None
 
 
-def has_tables(file: Path) -> bool:
-    """True also where that cannot be told."""
-    if not file.exists():
+def _copy_at_rest(source: Path, target: Path) -> bool:
+    """Copy its bytes. False if a writer may have been at work, so that they cannot be trusted."""
+
+    def is_in_use() -> bool:
+        return any(os.path.exists(f"{source}{ending}") for ending in ("-wal", "-journal"))
+
+    before = source.stat().st_mtime_ns
+    if is_in_use():
         return False
-    try:
-        with contextlib.closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as reader:
-            return bool(reader.execute("select 1 from sqlite_master limit 1").fetchall())
-    except sqlite3.Error:
-        return True
+    shutil.copyfile(source, target)
+    if is_in_use() or source.stat().st_mtime_ns != before:
+        target.unlink()
+        return False
+    return True
 
 
-def _back_up(source: Path, target: Path, mode: str) -> None:
+def _back_up(source: Path, target: Path) -> None:
     deadline = time.monotonic() + _PATIENCE
 
     def give_up_if_locked(status: int, remaining: int, total: int) -> None:
@@ -57,7 +77,7 @@ def _back_up(source: Path, target: Path, mode: str) -> None:
             raise sqlite3.OperationalError("it stays locked")
 
     with (
-        contextlib.closing(sqlite3.connect(f"{source.as_uri()}?{mode}", uri=True)) as reader,
+        contextlib.closing(sqlite3.connect(f"{source.as_uri()}?mode=ro", uri=True)) as reader,
         contextlib.closing(sqlite3.connect(target)) as writer,
     ):
         writer.execute("pragma synchronous = off")

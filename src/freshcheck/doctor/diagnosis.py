@@ -11,7 +11,6 @@ from typing import Any
 from ..checks import tasks
 from ..checks.declared import Check, read_checks
 from ..config import Config, load_redactor
-from ..data import migrations
 from ..detection import queues
 from ..environment import inventory, lock_files, runtimes
 from ..errors import StrangerError, UnreachableError, UsageError
@@ -22,6 +21,7 @@ from ..services.server_options import Restart, ServerOptions
 from ..services.session import Session
 from ..services.state import freshness, packages, survey
 from ..services.state.hello import hello
+from ..sides.session import unapplied_migrations
 from ..stamp import State
 from ..system import catalogs, envfiles, walk
 from ..system.globs import Patterns
@@ -148,7 +148,7 @@ def _finding(config: Config, fault: Fault) -> Finding:
 def _migrations(config: Config) -> Iterator[Finding]:
     """One finding for each database, since a new clone lacks hundreds and one command mends all."""
     paths: dict[tuple[str, str], list[str]] = {}
-    for problem in migrations.unapplied(config):
+    for problem in unapplied_migrations(config):
         paths.setdefault((problem.reason, problem.next), []).append(problem.path)
     for (reason, fix), (first, *others) in paths.items():
         more = f", along with {len(others)} more" if others else ""

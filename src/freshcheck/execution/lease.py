@@ -35,7 +35,7 @@ class Lease:
 
     @property
     def config(self) -> Config:
-        return self.invocation.config
+        return self.run.config if self.run else self.invocation.config
 
     @property
     def url(self) -> str:
@@ -58,7 +58,7 @@ class Lease:
     def problems(self, headers: Iterable[tuple[str, str]] | None = None) -> list[str]:
         """Why the response with these headers, or else the server, is not fresh."""
         stamp = None if headers is None else Stamp.from_headers(headers)
-        ours = stamp is not None and stamp.project == project_id(str(self.config.root))
+        ours = stamp is not None and stamp.project == project_id(str(self.config.tree))
         if stamp and (ours or not self.config.restart_command):
             faults = freshness.of_answer(self.config, self.server, stamp, None).faults
         elif stamp and stamp.state is not State.FRESH:

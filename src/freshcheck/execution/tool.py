@@ -16,7 +16,7 @@ import psutil
 
 from ..errors import UsageError
 from ..protocol import ENV_LAUNCH
-from ..services.host import interrupts, processes
+from ..services.host import interrupts, processes, spawning
 from ..services.host.processes import ask
 from ..services.watch.supervisor import has_the_keyboard
 
@@ -62,7 +62,7 @@ class _ToolProcesses:
     def start(self, argv: Sequence[str], **options: Any) -> None:
         try:
             with interrupts.deferred():
-                self._child = subprocess.Popen(argv, **options)
+                self._child = spawning.start(argv, **options)
                 self._seen.add(psutil.Process(self._child.pid))
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error

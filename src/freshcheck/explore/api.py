@@ -11,7 +11,8 @@ from dataclasses import replace
 from ..change.place import Place, PlaceKind
 from ..change.reading import has_moved
 from ..client.flags import build_request
-from ..errors import StrangerError, UnreachableError, UsageError
+from ..data.permissions import Allowed
+from ..errors import NoSandboxError, StrangerError, UnreachableError, UsageError
 from ..invocation import Invocation, Strings, many
 from ..proof import known_requests
 from ..proof.api import read_proof
@@ -61,8 +62,13 @@ def diff(
     options = ServerOptions.of(restart, isolated, takeover, keep, timeout, sandbox, empty)
     user = read_login(config, login)
     given = build_request(invocation, "/", headers=many(headers))
-    is_override = any(hazards.overrides_method(*header) for header in given.headers)
-    if is_override and not options.is_sandboxed(config):
+    # What `sandbox-allow` opens on this machine is real, so a write to it has to be asked for.
+    may_write = options.is_sandboxed(config) or not (
+        options.accepts_real_data or Allowed(config).has_local_data
+    )
+    if not options.accepts_real_data:
+        options = replace(options, sandbox=True)
+    if not may_write and any(hazards.overrides_method(*header) for header in given.headers):
         raise UsageError("That header would make a write of every GET.", next="Add --sandbox.")
     proof = read_proof(config, base=base)
     if not proof.in_git:
@@ -82,10 +88,15 @@ def diff(
                 return _NO_CHANGE
             run.seen.secrets.update(given.secrets)
             shared = tuple(("headers", header) for header in many(headers))
-            baseline.begin_base(run.open(), run.change, "diff")
+            baseline.begin_base(run.open(), run.target.with_start, start=True)
             run.start()
-            with contextlib.closing(Sender(run, user, shared, TimeLimit(timeout))) as sender:
+            sender = Sender(run, user, shared, TimeLimit(timeout), may_write=may_write)
+            with contextlib.closing(sender):
                 return _explore(run, sender, login, flags, progress)
+    except NoSandboxError as error:
+        redactor = invocation.redactor(given.secrets)
+        step = f"{error.next.replace(', or use --no-sandbox', '')} {_WITHOUT_A_SANDBOX}".strip()
+        raise NoSandboxError(redactor.text(str(error)), next=redactor.text(step)) from None
     except (UnreachableError, StrangerError) as error:
         failure = result_of_error(error).redacted(invocation.redactor(given.secrets))
         return DiffResult(
@@ -97,6 +108,9 @@ def diff(
         )
 
 
+_WITHOUT_A_SANDBOX = (
+    "Or, with --no-sandbox, `diff` sends GETs to your real data, for routes that lead to the edit."
+)
 _NO_CHANGE = DiffResult(
     REACHED, "There is no change to look for.", "If the edit is committed, add --base HEAD~1."
 )
@@ -127,9 +141,12 @@ def _explore(
         return replace(_NO_CHANGE, notes=tuple(run.seen.notes))
     sender.visitor(sender.login)
     search = Search(run, sender, places, table)
-    for candidate in (*history.candidates(config), *_entrances(places)):
+    search.static_paths = {each.path for each in _static_files(places)}
+    home = Candidate("GET", "/", source=Source.SERVED)
+    for candidate in (*history.candidates(config), *_static_files(places), home):
         search.frontier.add(candidate)
     search.perform(progress)
+    run.session.require_copies()
     if stale := _stale(run):
         return stale
     progress(len(places), len(places), "asking the old code")
@@ -159,14 +176,13 @@ def _places(run: Run) -> list[Place]:
     return [place for place in places if place.kind is not PlaceKind.MIGRATION]
 
 
-def _entrances(places: Sequence[Place]) -> Iterator[Candidate]:
-    """The paths at which a changed static file is likely to be served, and the home page."""
+def _static_files(places: Sequence[Place]) -> Iterator[Candidate]:
+    """The paths at which a changed static file is likely to be served."""
     for place in places:
         if place.kind is PlaceKind.FILE and names.suffix(place.path) in names.ASSET_SUFFIXES:
             inside = f"/{place.path}".rpartition("/static/")[2].lstrip("/")
             for path in (f"/static/{inside}", f"/{place.path}", f"/{inside.split('/', 1)[-1]}"):
                 yield Candidate("GET", quoted(path), source=Source.EARLIER)
-    yield Candidate("GET", "/", source=Source.SERVED)
 
 
 def _stale(run: Run) -> DiffResult | None:

@@ -19,7 +19,7 @@ from .candidate import Candidate, Source
 from .comparing import Compared
 from .misses import Misses
 from .result import NOT_COMPARED, REACHED, DiffResult, FoundRequest, Unreached
-from .search import Search
+from .search import Finding, Search
 from .sender import Sender
 
 # A shorter value in a parameter such as `key` is the name of a row.
@@ -40,7 +40,7 @@ class Conclusion:
     def result(self, places: Sequence[Place], compared: Sequence[Compared]) -> DiffResult:
         requests = tuple(self._requests(compared))
         reached = {place.id for each in requests for place in each.places}
-        misses = Misses(self.run, self.search, self.table, self.sender.login is not None, compared)
+        misses = Misses(self.run, self.search, self.table, self.sender, compared)
         missed = tuple(
             Unreached(place, misses.routes(place), self.redactor.text(misses.advice(place)))
             for place in places
@@ -75,7 +75,7 @@ class Conclusion:
             requests,
             missed,
             tuple((self.redactor.text(name), why) for name, why in self._not_tried(compared)),
-            dict(self.sender.sent),
+            tuple(self.redactor.text(each.name) for each in self.sender.sent),
             self.run.is_sandboxed,
             notes=tuple(
                 map(self.redactor.text, (*self.run.seen.notes, *self.run.session.data_notes))
@@ -132,7 +132,7 @@ class Conclusion:
             if not asserted or "--unchanged" in asserted:  # no probe could show their effect
                 suspected = []
             if asserted:
-                flags = (*self._login_flag(candidate), *map(redactor.text, self.flags))
+                flags = (*self._login_flag(candidate), *map(redactor.text, self._flags(finding)))
                 probe = ["freshcheck", "probe", *self._words(candidate), *flags, *asserted]
         return FoundRequest(
             candidate.method,
@@ -145,6 +145,14 @@ class Conclusion:
             redactor.text(crash_text(answer.crashes[0])) if answer.crashes else "",
             is_broken=crashes and not crashed_before,
         )
+
+    def _flags(self, finding: Finding) -> Sequence[str]:
+        """A probe runs on the real data, unless its request wrote or needs a pending migration."""
+        survey = self.run.session.survey
+        needs_copies = finding.wrote or finding.candidate.writes or bool(survey and survey.ran)
+        if needs_copies and {"--sandbox", "--empty"}.isdisjoint(self.flags):
+            return (*self.flags, "--sandbox")
+        return self.flags
 
     def _login_flag(self, candidate: Candidate) -> tuple[str, ...]:
         if candidate.is_anonymous:

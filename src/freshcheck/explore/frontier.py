@@ -11,7 +11,7 @@ import heapq
 import itertools
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from urllib.parse import urlencode
@@ -55,7 +55,7 @@ class Frontier:
         leads: Leads,
         described: Described,
         parameters: Parameters,
-        avoid: Sequence[str],
+        reason_not_to_send: Callable[[str, Route | None], str],
         *,
         may_write: bool,
         is_anonymous: bool,
@@ -63,7 +63,8 @@ class Frontier:
         self.parameters = parameters
         self.csrf_page = ""  # one that has Django's token
         self.held_back: dict[str, str] = {}  # the reason, by the request's name
-        self._table, self._leads, self._avoid, self._may_write = table, leads, avoid, may_write
+        self._table, self._leads, self._may_write = table, leads, may_write
+        self._reason_not_to_send = reason_not_to_send
         self._described, self._is_anonymous = described, is_anonymous
         self._groups: dict[tuple[str, object], _Group] = {}
         self._known: set[Candidate] = set()
@@ -225,9 +226,9 @@ class Frontier:
         """The candidate as it is to be sent, or None if it is held back."""
         table, page = self._table, candidate.page
         route = table.route_of(candidate.method, candidate.path)
-        reason = hazards.reason_not_to_send(candidate.path, route, self._avoid)
+        reason = self._reason_not_to_send(candidate.path, route)
         if page and not reason:
-            reason = hazards.reason_not_to_send(page, table.route_of("GET", page), self._avoid)
+            reason = self._reason_not_to_send(page, table.route_of("GET", page))
         headers = (text.partition(":")[::2] for key, text in candidate.keys if key == "headers")
         changes_data = hazards.may_change_data(candidate.path, route)
         changes_data |= any(hazards.overrides_method(*header) for header in headers)

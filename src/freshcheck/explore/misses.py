@@ -14,6 +14,7 @@ from ..verify.time_limit import TIME_WAS_UP
 from .comparing import Compared
 from .refusals import Refusal, Wants
 from .search import Search
+from .sender import Sender
 
 _SANDBOX = "try --sandbox"
 
@@ -23,8 +24,12 @@ class Misses:
     run: Run
     search: Search
     table: RouteTable
-    has_login: bool
+    sender: Sender
     compared: Sequence[Compared]
+
+    @property
+    def has_login(self) -> bool:
+        return self.sender.login is not None
 
     def routes(self, place: Place) -> tuple[str, ...]:
         nearest = self.search.nearest[place.id][:3]
@@ -40,7 +45,7 @@ class Misses:
                 f"{refusal.request} was refused; try {self._flag_for(refusal) or 'another login'}"
             )
         may_write = any(set(each.methods) - {"GET", "HEAD"} or not each.methods for each in routes)
-        sandbox = _SANDBOX if may_write and not self.run.is_sandboxed else ""
+        sandbox = _SANDBOX if may_write and not self.sender.may_write else ""
         if (read := self._read_alike(place)) and not search.has_users(place):
             return f"{read} answers as it did; probe what it affects, or use --unchanged"
         if entered:
@@ -60,12 +65,15 @@ class Misses:
 
     def next_step(self, place: Place, flags: Sequence[str]) -> str:
         """`flags` are those that this run was given."""
+        if self.sender.refused_step:
+            return self.sender.refused_step
         refusal = self.search.refusals.of(self.search.nearest[place.id])
         if refusal and (flag := self._flag_for(refusal)):
             command = " ".join(("freshcheck diff", flag, *map(shlex.quote, flags)))
             return f"Run `{command}`: {refusal.request} was refused."
         if self.advice(place).endswith(_SANDBOX):
-            command = shlex.join(("freshcheck", "diff", *flags, "--sandbox"))
+            kept = (flag for flag in flags if flag != "--no-sandbox")
+            command = shlex.join(("freshcheck", "diff", *kept, "--sandbox"))
             return f"Run `{command}` to send writes too."
         return f"Probe {place.where} with a request of your own."
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import shlex
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 
 from ..change.place import Place
@@ -65,13 +66,19 @@ class DiffResult:
     requests: tuple[FoundRequest, ...] = ()
     not_reached: tuple[Unreached, ...] = ()
     not_tried: tuple[tuple[str, str], ...] = ()  # each request or route, with the reason
-    sent: dict[str, int] = field(default_factory=dict)  # to the new code, by method
+    requests_sent: tuple[str, ...] = ()  # to the new code, each as its method and its path
     is_sandboxed: bool = False
     stale: tuple[Fault, ...] = ()
     notes: tuple[str, ...] = ()
     log: str = ""
 
+    @property
+    def sent(self) -> dict[str, int]:
+        """How many requests the new code got, by method."""
+        return dict(Counter(name.partition(" ")[0] for name in self.requests_sent))
+
     def to_json(self) -> dict[str, Any]:
+        real = [] if self.is_sandboxed else list(dict.fromkeys(self.requests_sent))
         return {
             "verdict": self.verdict,
             "summary": self.summary,
@@ -79,6 +86,7 @@ class DiffResult:
             "not_reached": [each.to_json() for each in self.not_reached],
             "not_tried": [{"request": name, "why": why} for name, why in self.not_tried],
             "sent": self.sent,
+            "sent_to_real_data": real,
             "sandbox": self.is_sandboxed,
             "stale": [fault_json(fault) for fault in self.stale],
             "notes": list(self.notes),

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..change.leads import Handler, Leads
@@ -15,7 +16,7 @@ from ..errors import UnreachableError
 from ..proof.advice import outside_requests
 from ..protocol import Mark, Route
 from ..stamp import State
-from ..verify import exchange
+from ..verify import exchange, hazards
 from ..verify.exchange import Answer
 from ..verify.observations import Observations
 from ..verify.reach import Reach
@@ -40,6 +41,8 @@ _FINDINGS_OF_A_PLACE, _SUSPECTS_OF_A_PLACE = 4, 12
 _LIKELY, _NEAR = 3, FAR - 0.1
 # Boots are not timed, so they are counted.
 _RESTORES = 4
+# If more GETs write, that is the app's habit, as with a cache, and the rest share their boots.
+_WRITING_READS = 2
 
 
 @dataclass
@@ -52,6 +55,7 @@ class Finding:
     places: list[Place] = field(default_factory=list)
     trimmed: list[Place] = field(default_factory=list)  # functions from which a branch is gone
     suspected: list[Place] = field(default_factory=list)  # declarations that a framework may read
+    wrote: bool = False  # although it is a GET
 
     @property
     def seconds_to_compare(self) -> float:
@@ -76,9 +80,10 @@ class Search:
         reasons = ((place.id, self._why_out_of_reach(place)) for place in places)
         self.out_of_reach = {key: why for key, why in reasons if why}
         described, parameters = Described(run, sender, table), Parameters(table)
-        frontier = partial(Frontier, table, leads, described, parameters, run.config.avoid)
-        self.frontier = frontier(may_write=run.is_sandboxed, is_anonymous=False)
-        self._anonymous = frontier(may_write=run.is_sandboxed, is_anonymous=True)
+        frontier = partial(Frontier, table, leads, described, parameters, self._reason_not_to_send)
+        self.frontier = frontier(may_write=sender.may_write, is_anonymous=False)
+        self._anonymous = frontier(may_write=sender.may_write, is_anonymous=True)
+        self.static_paths: set[str] = set()  # at which an edited file may be served
         for candidate in () if table.routes else described.plain():
             self.frontier.add(candidate)
         self.findings: list[Finding] = []
@@ -90,6 +95,46 @@ class Search:
         self._read: set[str] = set()
 
     def perform(self, progress: Progress) -> None:
+        untouched = self._sender.footprint()
+        self._search(progress)
+        if self._sender.restores or self._sender.footprint() != untouched:
+            self._confirm_reads()
+
+    def _reason_not_to_send(self, target: str, route: Route | None) -> str:
+        """Empty if there is none. The real data gets only requests that may reach the edit."""
+        if reason := hazards.reason_not_to_send(target, route, self._run.config.avoid):
+            return reason
+        if self._run.is_sandboxed or target in self.static_paths:
+            return ""
+        leads = route and any(distance(route, each) < FAR for each in self.leads.values())
+        return "" if leads else "only a sandbox tries routes that do not lead to the edit"
+
+    def _confirm_reads(self) -> None:
+        """Something has written, and a GET may have. Send each that was found on the starting data.
+
+        That drops one which reached the edit only after another's write, and shows which write.
+        """
+        sender = self._sender
+        reads = [each for each in self.findings if not each.candidate.writes]
+        self.findings = [each for each in self.findings if each.candidate.writes]
+        sender.has_written, writers = True, 0
+        for found in reads:
+            sender.start_over()
+            self._read.clear()
+            with contextlib.suppress(NotSentError, UnreachableError):
+                sender.visitor(sender.login_for(found.candidate))
+                before = sender.footprint()
+                finding = self._send(found.candidate)[1]
+                wrote = sender.footprint() != before
+                writers += wrote
+                if finding and wrote and writers <= _WRITING_READS:
+                    finding.candidate = replace(finding.candidate, changes_data=True)
+                    sender.has_written = True
+                if finding:
+                    finding.wrote = wrote
+                    self.findings.append(finding)
+
+    def _search(self, progress: Progress) -> None:
         further = _FURTHER_TRIES
         while further and self._run.seen.state is not State.STALE:
             missing = [place for place in self._places if self._is_missing(place)]

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 
 from ..client.response import Response
-from ..errors import UsageError
+from ..errors import UnreachableError, UsageError
 from ..protocol import Mark
 from ..verify.exchange import Answer, CutShortError
 from ..verify.run import Run
@@ -25,11 +24,14 @@ class NotSentError(UsageError):
 class Sender:
     """Close it to end the login. `shared` are the keys that go with every step."""
 
-    def __init__(self, run: Run, login: Login | None, shared: Keys, limit: TimeLimit) -> None:
-        self.login, self.shared, self.limit = login, shared, limit
-        self.sent: Counter[str] = Counter()  # by method
+    def __init__(
+        self, run: Run, login: Login | None, shared: Keys, limit: TimeLimit, *, may_write: bool
+    ) -> None:
+        self.login, self.shared, self.limit, self.may_write = login, shared, limit, may_write
+        self.sent: list[Candidate] = []
         self.has_written = False  # since the sandbox last had its starting data
         self.restores = 0
+        self.refused_step = ""  # what would let through the last request that a refusal broke
         self._run = run
         self._visitors: dict[bool, Visitor] = {}  # by whether it has the login
 
@@ -63,7 +65,24 @@ class Sender:
                 require_login(visitor, login)
         return self._visitors[has_login]
 
+    def footprint(self) -> object:
+        """A value that changes when the app writes. Outside a sandbox nothing is known of that."""
+        side = self._run.session.sandbox
+        return side.sandbox.footprint() if side else None
+
     def send(self, candidate: Candidate, marks: Sequence[Mark]) -> Answer:
+        """A crash that follows a refusal is the sandbox's doing, so it counts as no answer."""
+        side = self._run.session.sandbox
+        earlier = len(side.refusals) if side else 0
+        answer = self._send(candidate, marks)
+        has_failed = answer.crashes or answer.response.status >= 500
+        if side and has_failed and len(side.refusals) > earlier:
+            what, step = side.refused(earlier)
+            self.refused_step = step
+            raise UnreachableError(what[0].lower() + what[1:])
+        return answer
+
+    def _send(self, candidate: Candidate, marks: Sequence[Mark]) -> Answer:
         """An answer that a crash cut short counts as a 500."""
         visitor = self.visitor(self.login_for(candidate))
         if not candidate.writes:  # a probe will not have the cookies that other pages set
@@ -77,7 +96,7 @@ class Sender:
             if any(visitor.perform(step, ()).dead_ends for step in earlier):
                 raise NotSentError(f"{candidate.page} has no CSRF token")
             self.has_written |= candidate.writes
-            self.sent[candidate.method] += 1
+            self.sent.append(candidate)
             played = visitor.perform(last, marks)
         except CutShortError as error:
             crashes = error.freshness.report.crashes if error.freshness.report else ()

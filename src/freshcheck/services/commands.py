@@ -17,7 +17,7 @@ from ..config import Config
 from ..errors import UnreachableError, UsageError
 from . import logs
 from .cmdline import Command as Command
-from .host import processes
+from .host import processes, spawning
 
 _PLAIN_WORD = re.compile(r"[\w./+-]+")
 _SHELL_WORDS = frozenset(
@@ -100,7 +100,7 @@ def run(name: str, command: Command, folder: Path, *, config: Config, timeout: f
     # Output goes to a file, because a daemon that the command leaves would hold a pipe open.
     with log.open("ab") as output:
         try:
-            child = subprocess.Popen(
+            child = spawning.start(
                 argv(command),
                 cwd=folder,
                 env=environment(config),

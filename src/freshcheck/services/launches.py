@@ -26,7 +26,7 @@ from ..errors import UsageError
 from ..system import envfiles, mailbox
 from . import cmdline, commands, locking, logs
 from .cmdline import Command
-from .host import interrupts, processes
+from .host import interrupts, processes, spawning
 from .host.processes import Identity, ask
 
 BOOTSTRAP = str(Path(protocol.__file__).parent / "runtime" / "bootstrap")
@@ -51,17 +51,6 @@ class Recipe(NamedTuple):
     folder: Path
     env: Mapping[str, str]
 
-    def moved_to(self, root: Path) -> Recipe:
-        """The same recipe for a copy of the project, which borrows the original's environment."""
-        old, new = str(self.root), str(root)
-        env = {name: envfiles.with_data_in(value, old, new) for name, value in self.env.items()}
-        if "PYTHONPATH" in env:
-            env["PYTHONPATH"] = env["PYTHONPATH"].replace(old, new)
-        # Left to itself, uv would point the shared environment's editable install at the copy.
-        env["UV_NO_SYNC"] = "1"
-        command = commands.replace(self.command, old, new)
-        return Recipe(command, root, Path(str(self.folder).replace(old, new)), env)
-
 
 class Launch(NamedTuple):
     id: str
@@ -75,7 +64,7 @@ class Launch(NamedTuple):
     log: Path | None = None
     ticket: str = ""  # the request for a restart that it answers
     kept: bool = False  # it was started before that request
-    scratch: Path | None = None  # a folder to remove with it
+    scratch: Path | None = None  # the root of the sandbox's copy, if it runs in one
     inputs: Mapping[str, str] = MappingProxyType({})  # for a server with no ledger
     service: str = ""  # its name, if it is a service and not the web server
     watched: bool = False  # its owner restarts it after an edit
@@ -89,11 +78,6 @@ class Launch(NamedTuple):
     @property
     def is_a_shared_service(self) -> bool:
         return bool(self.service) and self.role is not LaunchRole.PRIVATE
-
-    @property
-    def is_spare(self) -> bool:
-        """Whether it is a base that the watcher keeps. `at` is then its last use."""
-        return self.role is LaunchRole.PRIVATE and bool(self.setup)
 
     def save(self) -> Launch:
         data: dict[str, Any] = self._asdict() | {"inputs": dict(self.inputs)}
@@ -150,8 +134,6 @@ class Launch(NamedTuple):
             shutil.rmtree(mailbox.roll(self.id))
         if self.root.is_dir():
             _path(self.root, self.id).unlink(missing_ok=True)
-        if self.scratch and self.scratch.name.startswith("freshcheck-base-"):
-            shutil.rmtree(self.scratch, ignore_errors=True)
 
 
 def prepare(root: Path, role: LaunchRole, command: Command, url: str | None, **more: Any) -> Launch:
@@ -187,7 +169,7 @@ def spawn(launch: Launch, recipe: Recipe, port: int | None, *, heal: bool) -> La
                 logs.keep_trimmed(log, output.fileno(), recipe.env)
         launch.save()
         try:
-            child = subprocess.Popen(commands.argv(command), cwd=recipe.folder, env=env, **options)
+            child = spawning.start(commands.argv(command), cwd=recipe.folder, env=env, **options)
         except OSError as error:
             launch.forget()
             raise UsageError(f"Cannot run `{commands.text(command)}`: {error.strerror}.") from None
@@ -220,8 +202,6 @@ def _attached(launch: Launch, recipe: Recipe, heal: bool) -> dict[str, str]:
     env.setdefault("GRANIAN_RELOAD_IGNORE_DIRS", protocol.STATE_FOLDER)
     if heal:
         env[protocol.ENV_HEAL] = "1"
-    if recipe.root != launch.root:
-        env[protocol.ENV_ORIGINAL] = str(launch.root)
     return env
 
 

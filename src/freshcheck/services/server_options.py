@@ -47,6 +47,11 @@ class ServerOptions:
     def is_sandboxed(self, config: Config) -> bool:
         return self.empty or (config.sandbox if self.sandbox is None else self.sandbox)
 
+    @property
+    def accepts_real_data(self) -> bool:
+        """Whether the user typed `--no-sandbox`."""
+        return self.sandbox is False
+
     def __post_init__(self) -> None:
         if self.empty and self.sandbox is False:
             raise UsageError("--empty builds a sandbox, and --no-sandbox forbids that.")

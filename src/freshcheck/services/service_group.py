@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,7 +32,7 @@ class ServiceGroup:
         self._env = commands.environment(config)
         #: Whether the run has enqueued jobs, so that old code needs workers of its own.
         self.has_jobs = False
-        self._started: dict[str, Recipe] = {}
+        self.started: dict[str, Recipe] = {}
         self._booting: list[Launch] = []
         self._temporary: list[Launch] = []
 
@@ -80,6 +79,18 @@ class ServiceGroup:
                 role = LaunchRole.BACKGROUND
             self._spawn(name, recipe, role, owner, keep=options.keep and not owner)
 
+    def declared(self) -> dict[str, Recipe]:
+        root = self._config.root
+        declared = self._config.service_commands
+        return {name: Recipe(each, root, root, self._env) for name, each in declared.items()}
+
+    def start_privately(self, recipes: Mapping[str, Recipe]) -> None:
+        """Start these for one side, without waiting."""
+        for recipe in recipes.values():
+            commands.require_program(recipe.command, recipe.folder, recipe.env)
+        for name, recipe in recipes.items():
+            self._spawn(name, recipe, LaunchRole.PRIVATE)
+
     def _require_running(self) -> None:
         for each in survey.everything(self._config) if self._config.services else ():
             if each.pid is None:
@@ -124,7 +135,7 @@ class ServiceGroup:
             launch = self.launches[name] = launches.spawn(launch, recipe, None, heal=True)
             if launch.owner and not owner:
                 self._temporary.append(launch)
-        self._started[name] = recipe
+        self.started[name] = recipe
         self._booting.append(launch)
 
     def wait(self, timeout: float) -> None:
@@ -141,27 +152,9 @@ class ServiceGroup:
         asked = [*self.launches.values(), *filter(None, [server])]
         return survey.of_launches(self._config, asked)
 
-    @contextlib.contextmanager
-    def moved(self, move: Callable[[Recipe], Recipe], timeout: float) -> Iterator[None]:
-        """Run a copy's services in place of ours, which would take its jobs off the same broker."""
-        ours = {name: self.launches[name] for name in self._started} if self.has_jobs else {}
-        recipes = dict(self._started)
-        try:
-            stop(list(ours.values()))
-            for name in ours:
-                self._spawn(name, move(recipes[name]), LaunchRole.PRIVATE)
-            self.wait(timeout)
-            yield
-        finally:
-            stop([self.launches[name] for name in ours])
-            self._booting = []
-            for name, was in ours.items():
-                owner = was.owner.process() if was.owner and was not in self._temporary else None
-                self._spawn(name, recipes[name], was.role, owner, keep=was.owner is None)
-            self.wait(timeout)
-
     def close(self) -> None:
-        stop(self._temporary)
+        temporary, self._temporary, self._booting = self._temporary, [], []
+        stop(temporary)
 
 
 def running_in(root: Path) -> list[Launch]:

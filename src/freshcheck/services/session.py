@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from .. import state
 from ..config import Config
 from ..detection.choice import choose
 from ..errors import StrangerError, UnreachableError, UsageError
-from ..protocol import ENV_SANDBOX, Cause, Report
+from ..protocol import Cause, Report
 from ..stamp import State
 from ..system import disk
 from . import boot, commands, delegation, discover, launches, locking
@@ -27,9 +25,6 @@ from .watch import background
 #: Present while a server that was running is down, because its new code does not boot.
 WANTED = "wanted.json"
 
-#: Gives a copy of the project its variables, from those of the original.
-Environment = Callable[[Mapping[str, str]], dict[str, str]]
-
 
 class Session:
     """Holds the checkout's lock from entry to exit, unless `release_lock` gives it up sooner."""
@@ -41,6 +36,7 @@ class Session:
         self.server: Server | None = None  # as made ready by `serve`
         self.bystander: Server | None = None  # a running server that was left alone
         self.restarted = False
+        self.needs_a_new_boot = False  # one that a watcher made earlier will not do
         self.notes: list[str] = []
         self.recipe: Recipe | None = None
         self.services = ServiceGroup(config)
@@ -112,14 +108,14 @@ class Session:
             self.restarted
             and report
             and report.faults
-            and _prepare_second_start(self.config.root, report)
+            and prepare_second_start(self.config.root, report)
         ):
             self.server = self._start_again(self.server)
         return self.server
 
     def _start_services(self) -> None:
         def build() -> None:
-            self._build(self.config.root)
+            self._build()
             self._is_built = True
 
         running = self.running
@@ -157,10 +153,7 @@ class Session:
             if self.recipe and commands.takes_port(self.recipe.command):
                 return self._isolate()
             return self._as_it_is()
-        return self._restart(may_keep=self._may_use_an_earlier_boot())
-
-    def _may_use_an_earlier_boot(self) -> bool:
-        return True
+        return self._restart(may_keep=not self.needs_a_new_boot)
 
     def _needs_a_new_watcher(self) -> bool:
         """A watcher starts each process as it started the first, whatever has changed since."""
@@ -179,7 +172,7 @@ class Session:
     def _watch(self) -> Server:
         if self.config.restart_command:
             raise UsageError("--watch starts the server itself, which `restart-command` rules out.")
-        recipe = self._require_recipe()
+        recipe = self.require_recipe()
         commands.require_program(recipe.command, recipe.folder, recipe.env)
         if self.running:
             if watcher := self.running.supervisor():
@@ -203,11 +196,11 @@ class Session:
         running = self.running
         if self.config.restart_command or (running and running.supervisor()):
             self.restarted = True
-            self._build(self.config.root)
+            self._build()
             timeout = self.options.timeout
             return self._named(delegation.restart(self.config, running, timeout, may_keep=may_keep))
-        recipe = self._require_recipe()
-        self._build(self.config.root)
+        recipe = self.require_recipe()
+        self._build()
         commands.require_program(recipe.command, recipe.folder, recipe.env)
         self.restarted = True
         borrowed = running and running.launch and running.launch.role is LaunchRole.TEMPORARY
@@ -227,14 +220,13 @@ class Session:
         return server
 
     def _isolate(self) -> Server:
-        recipe = self._require_recipe()
+        recipe = self.require_recipe()
         if not commands.takes_port(recipe.command):
-            flag = "--sandbox" if self.options.sandbox else "--isolated"
             raise UsageError(
-                f"{flag} needs {{port}} in the command, to give the copy a port of its own.",
+                "--isolated needs {port} in the command, to give the copy a port of its own.",
                 next='Write the command like "uvicorn app:app --port {port}".',
             )
-        self._build(self.config.root)
+        self._build()
         commands.require_program(recipe.command, recipe.folder, recipe.env)
         self.bystander, self.restarted = self.running, True
         url = ports.url_for(ports.any_free(), self.config.url)
@@ -265,7 +257,7 @@ class Session:
     def _named(self, server: Server) -> Server:
         return server if self.config.url else server.on_an_allowed_host()
 
-    def _require_recipe(self) -> Recipe:
+    def require_recipe(self) -> Recipe:
         if self.recipe is None:
             raise UsageError(
                 "There is no command to start the server with.",
@@ -286,73 +278,32 @@ class Session:
             )
         return self.recipe
 
-    def _build(self, folder: Path, environment: Environment = dict) -> None:
-        was_built, self._is_built = self._is_built and folder == self.config.root, False
+    def _build(self) -> None:
+        was_built, self._is_built = self._is_built, False
         if self.config.build and not was_built:
-            config = replace(self.config, environ=environment(self.config.environ))
-            command: commands.Command = self.config.build
-            if ENV_SANDBOX in config.environ:  # a build may migrate, or load data
-                command = commands.keeping_on_path(command, launches.BOOTSTRAP)
-            commands.run("build", command, folder, config=config)
+            commands.run("build", self.config.build, self.config.root, config=self.config)
 
-    def spawn_copy(self, root: Path, scratch: Path, environment: Environment) -> Launch:
-        """Build and start a copy of the project that lies in `scratch`. It does not wait."""
-        recipe = self._recipe_in(root, environment, self._require_recipe())
-        self._build(root, environment)
-        if commands.takes_port(recipe.command):
-            url: str | None = ports.url_for(ports.any_free(), self.config.url)
-        else:
-            self._displaced = self._make_way()
-            url = self.config.url
-        role = LaunchRole.PRIVATE
-        launch = launches.prepare(self.config.root, role, recipe.command, url, scratch=scratch)
-        try:
-            return _spawn(launch, recipe)
-        except BaseException:
-            launch.stop()
-            raise
-
-    @contextlib.contextmanager
-    def serving_copy(self, root: Path, scratch: Path, environment: Environment) -> Iterator[Server]:
-        """Serve such a copy, with its services, for the length of the block."""
-        with contextlib.ExitStack() as stack:
-            stack.callback(self._resume_if_it_stays)
-            launch = self.spawn_copy(root, scratch, environment)
-            stack.callback(launch.stop)
-            server = self.wait_for(launch)
-            move = partial(self._recipe_in, root, environment)
-            with self.services.moved(move, self.options.timeout):
-                yield server
-
-    @staticmethod
-    def _recipe_in(root: Path, environment: Environment, recipe: Recipe) -> Recipe:
-        moved = recipe.moved_to(root)
-        return moved._replace(env=environment(moved.env))
-
-    def _resume_if_it_stays(self) -> None:
+    def resume_if_it_stays(self) -> None:
         if self._displaced and self._displaced.role is LaunchRole.BACKGROUND:
             self.resume()
-
-    def stop(self) -> None:
-        """Stop what was started for this command alone. `serve` starts it again."""
-        with interrupts.deferred():
-            self._cleanup.close()
 
     def resume(self) -> None:
         """Start again a server that had to make way for a copy."""
         displaced, self._displaced = self._displaced, None
         if displaced:
             stays = displaced.role is LaunchRole.BACKGROUND
-            recipe = self._require_recipe()
+            recipe = self.require_recipe()
             self.server = self._start(displaced.role, recipe, self.config.url, replaces=stays)
 
-    def _make_way(self) -> Launch:
-        """The command has one fixed port, so the copy can run only in the server's stead."""
+    def make_way(self) -> None:
+        """The command has one fixed port, so a copy can run only in the server's stead."""
+        if self._displaced:
+            return
         launch = self.server.launch if self.server else None
         if not (self.restarted and launch and launch.role is not LaunchRole.FOREGROUND):
             raise UnreachableError("The command has no {port}, and its one port is in use.")
         launch.stop()
-        return launch
+        self._displaced = launch
 
 
 def _spawn(launch: Launch, recipe: Recipe) -> Launch:
@@ -360,7 +311,7 @@ def _spawn(launch: Launch, recipe: Recipe) -> Launch:
     return launches.spawn(launch, recipe, port, heal=True)
 
 
-def _prepare_second_start(root: Path, report: Report) -> bool:
+def prepare_second_start(root: Path, report: Report) -> bool:
     """Remove old bytecode, and say whether a second start will cure a fault of the first.
 
     A server that is not attached runs old bytecode until that is removed. And a first boot may miss

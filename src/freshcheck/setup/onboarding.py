@@ -12,11 +12,11 @@ import tomlkit
 
 from ..change.reading import read_change
 from ..config import Config, load_redactor
-from ..data import migrations
 from ..detection import apps, choice, login_form, opening, password_flow, queues
 from ..detection.choice import Choice
 from ..errors import UsageError
 from ..services import commands
+from ..sides.session import unapplied_migrations
 from . import agents, settings
 
 
@@ -170,6 +170,6 @@ def _first_probe(config: Config, first: opening.Opening) -> tuple[str, list[str]
             "your uncommitted code. Leave that out from then on."
         )
     changed = [file.path for file in change.files if file.migration and not file.removed]
-    pending = [p for p in migrations.unapplied(config) if p.path in changed] if changed else []
+    pending = [p for p in unapplied_migrations(config) if p.path in changed] if changed else []
     notes += [f"Apply the migrations first: {p.path} {p.reason}." for p in pending[:1]]
     return shlex.join(words), notes

@@ -99,6 +99,21 @@ def real_folder(path: str) -> str:
         os.close(descriptor)
 
 
+def written_path(name: str, start: str, *, follows: bool) -> str | None:
+    """The real path that a write to `name`, from the folder `start`, would change.
+
+    `follows` says whether the write goes through a link at the end. None for the kernel's own
+    files, which are another thing in each process.
+    """
+    if os.path.normpath(name).startswith(("/dev/", "/proc/")):
+        return None
+    path = os.path.join(start, name)
+    folder, last = os.path.split(path.rstrip(os.sep))
+    if follows or last in (".", ".."):
+        return os.path.realpath(path)
+    return os.path.join(os.path.realpath(folder), last)
+
+
 def names_in(folder: str) -> frozenset[str]:
     try:
         return frozenset(os.listdir(folder))

@@ -70,13 +70,3 @@ def at_launch(root: str) -> str:
 def seal(salt: str, path: str, value: str) -> str:
     name = disk.digest(os.fsencode(os.path.basename(path)))[:4]
     return name + disk.digest((salt + value).encode(errors="replace"))[:12]
-
-
-def with_data_in(text: str, old: str, new: str) -> str:
-    """Variables for a copy of the tree: paths of databases and uploads in `old` lead to `new`."""
-
-    def moved(match: re.Match[str]) -> str:
-        is_data = names.is_data(match[1]) or names.base(match[1]) in names.DATA_FOLDERS
-        return f"{new}/{match[1]}" if is_data else match[0]
-
-    return re.sub(rf"""{re.escape(old)}/([^\s'"?:;]+)""", moved, text)

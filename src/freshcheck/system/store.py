@@ -7,7 +7,7 @@ import errno
 import os
 import stat
 
-from ..protocol import STATE_FOLDER
+from ..protocol import ENV_SANDBOX, STATE_FOLDER
 from . import disk
 
 
@@ -40,6 +40,11 @@ def user_folder() -> str:
     ):
         raise PermissionError(f"{folder} is not a private folder of this user")
     return folder
+
+
+def notes_folder() -> str:
+    """Where a server's processes leave notes for each other. In a sandbox, that has its own."""
+    return os.environ.get(ENV_SANDBOX, "").removesuffix(".sock") or user_folder()
 
 
 def write(path: str, content: bytes, mode: int = 0o600) -> None:

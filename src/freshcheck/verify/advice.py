@@ -23,6 +23,7 @@ SUMMARIES = {
     Ground.UNKNOWN: "It is not known whether the server runs the code on your disk.",
     Ground.MOVED: "The tree changed during the probe.",
     Ground.EXPECTATION: "The server is fresh, and an expectation does not hold.",
+    Ground.REFUSED: "The sandbox refused something that the app needs.",
     Ground.INCONCLUSIVE: "The comparison with the old code proves nothing.",
     Ground.MIGRATION: "The database does not reflect a changed migration.",
     Ground.DEMAND: "The expectations hold, but a required canary did not fire.",

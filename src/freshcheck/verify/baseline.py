@@ -4,31 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from ..change.export import export_base, export_tree, fingerprint
+from ..change.export import old_versions, require_unmoved
 from ..change.listing import project_files
 from ..change.place import FileChange, PlaceKind
 from ..change.reading import Change
+from ..change.versions import Version
 from ..config import Config
-from ..data.scratch import new_scratch
-from ..data.session import DataSession
-from ..data.standby import Export, Standby
-from ..errors import FreshcheckError, UnreachableError
-from ..expect.comparison import compare
+from ..errors import FreshcheckError, NoSandboxError, UnreachableError
 from ..protocol import Cause, Fault, Kind, Mark, Report
 from ..services import cmdline
-from ..services.ownership import Server
+from ..sides.session import DataSession
+from ..sides.side import Side
 from ..stamp import Stamp, State
 from ..system import disk, names
 from . import playback
 from .exchange import Answer
 from .playback import Playback
-from .result import Side
+from .result import Side as ShownSide
 from .scenario import Scenario
 from .steps.visitor import Played
 from .target import Target
@@ -36,7 +33,6 @@ from .target import Target
 # The running server is asked before it is known whether a before is needed, so no stream and no
 # `--wait` gets long there.
 _PATIENCE = 2.0
-_CONTROL = "control"
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,6 @@ class Before:
     is_edit_start: bool = False  # the base, with the work that was proven earlier
     holds_ignored_files: bool = False  # old ones, such as a .env file or a build's output
     was_early: bool = False  # it booted beside the new code, and shares no data with it
-    was_kept: bool = False  # it has served earlier probes
 
     @property
     def crashed(self) -> bool:
@@ -59,9 +54,9 @@ class Before:
         return {mark for answer in _answers(self.playbacks) for mark in answer.fired}
 
     @property
-    def side(self) -> Side:
+    def side(self) -> ShownSide:
         status = self.playbacks[0][-1].response.status if self.playbacks else None
-        return Side(status, self.stamp, self.source)
+        return ShownSide(status, self.stamp, self.source)
 
 
 class NoBeforeError(FreshcheckError):
@@ -77,7 +72,7 @@ def _answers(playbacks: Sequence[Playback]) -> list[Answer]:
 
 
 def from_running(session: DataSession, scenario: Scenario, change: Change) -> Before | None:
-    running, config = session.running, session.config
+    running = session.running
     if running is None or running.greeting is None or session.sandbox:
         return None
     unasked = Before("running", running.greeting.stamp)
@@ -86,7 +81,7 @@ def from_running(session: DataSession, scenario: Scenario, change: Change) -> Be
         return None
     if not scenario.repeatable:
         return unasked
-    replay = partial(playback.replay, session, config, running, scenario, patience=_PATIENCE)
+    replay = partial(playback.replay, session, running, scenario, patience=_PATIENCE)
     try:
         playbacks = [replay()]
         if any(played.timed_out or played.login for played in playbacks[0]):
@@ -183,23 +178,24 @@ def begin_early(
     needs_a_flip = is_declared and not any(place.runs for place in places)
     if scenario.compares:
         if not (running and running.is_base):
-            begin_base(session, change, _digest_of_requests(scenario))
-    elif needs_a_flip and not _migrates(change):
-        export = partial(export_base, start=True, scripts=_scripts(session.config))
-        session.begin_copy(_old_tree(change, start=True), change, export)
+            session.needs_a_new_boot = True  # the base reads today's data, so the new code must too
+            begin_base(session, change)
+    elif needs_a_flip:
+        begin_base(session, change, start=True)
         is_exact = any(each.is_exact for step in steps for each in step.expectations)
-        if is_exact and not (running and running.is_edit_start):
-            session.begin_copy(_CONTROL, change, export_tree)
+        if is_exact and not ((running and running.is_edit_start) or _migrates(change)):
+            session.begin_early({})
 
 
-def begin_base(session: DataSession, change: Change, requests: str) -> None:
-    """`requests` names what it will be asked, for a watcher that keeps it."""
-    if change.revision is None or _migrates(change):
-        return
-    scripts = _scripts(session.config)
-    key = fingerprint(change, scripts) + requests if session.watcher else ""
-    export = partial(export_base, scripts=scripts)
-    session.begin_copy(_old_tree(change, start=False), change, export, key=key)
+def begin_base(session: DataSession, change: Change, *, start: bool = False) -> None:
+    if change.revision is not None and not _migrates(change):
+        with contextlib.suppress(FreshcheckError):  # `from_base` meets it again, and reports it
+            session.begin_early(_old_versions(session, change, start))
+
+
+def _old_versions(session: DataSession, change: Change, start: bool) -> dict[str, Version]:
+    config = session.config
+    return old_versions(config.root, change, start=start, scripts=_scripts(config))
 
 
 def _migrates(change: Change) -> bool:
@@ -210,11 +206,6 @@ def _old_tree(change: Change, *, start: bool) -> frozenset[tuple[str, str | None
     """The files in which the old tree departs from the base revision, with their digests."""
     then = {path: change.old_digest(path, start=start) for path in change.start}
     return frozenset(pair for pair in then.items() if pair[1] != change.old_digest(pair[0]))
-
-
-def _digest_of_requests(scenario: Scenario) -> str:
-    sent = [(step.name, step.request.headers, step.request.body) for step in scenario.steps]
-    return disk.digest(ascii((scenario.name, sent)).encode())
 
 
 def from_base(
@@ -228,15 +219,12 @@ def from_base(
 ) -> Before:
     """Boot the base revision, or with `start` the tree as the edit found it, under `marks`."""
     same = not _old_tree(change, start=True)
-    standby = None if marks else session.standby(_old_tree(change, start=start), change)
-    if standby:
-        playbacks = _play(session, scenario, standby.use(), [(), ()])
-        if scenario.compares and _has_drifted(standby, playbacks):
-            standby.dismiss()
-            standby = None
-    if standby is None:
-        export = partial(export_base, start=start, scripts=_scripts(session.config))
-        playbacks = _from_a_copy(session, scenario, change, export, marks, one_boot)
+    try:
+        versions = _old_versions(session, change, start)
+    except FreshcheckError as error:
+        raise NoBeforeError(str(error)) from None
+    was_early = session.has_early(versions)
+    playbacks = _on_a_side(session, scenario, change, versions, marks, one_boot)
     answers = _answers(playbacks)
     for answer in answers:
         _require_old(answer, session.config.root, change, start)
@@ -246,101 +234,67 @@ def from_base(
         tuple(playbacks),
         is_base=same or not start,
         is_edit_start=same or start,
-        was_early=standby is not None,
-        was_kept=standby is not None and standby.was_kept,
+        was_early=was_early,
     )
 
 
-def _has_drifted(standby: Standby, playbacks: Sequence[Playback]) -> bool:
-    """Whether a kept base now answers otherwise than a new boot did, in what is compared."""
-    first = standby.first_answers([played.response for played in playbacks[0]])
-    if not standby.was_kept:
-        return False
-    if any(len(each) != len(first) for each in playbacks):
-        return True
-    for position, played in enumerate(playbacks[0]):
-        then, now = [first[position]] * 2, playback.responses(playbacks, position)
-        for subject, _ in played.step.comparisons:
-            found = compare(subject, changed=True, before=then, after=now, masks=played.step.masks)
-            if found.differences:
-                return True
-    return False
-
-
 def from_control(
-    session: DataSession,
-    scenario: Scenario,
-    change: Change,
-    *,
-    one_boot: bool = False,
-    last: bool = True,
+    session: DataSession, scenario: Scenario, change: Change, *, one_boot: bool = False
 ) -> list[Playback]:
-    """What the new code answers where the base ran: in a copy, on another port, newly booted.
-
-    Without `last`, one that booted beside the base will do.
-    """
-    if not last and (standby := session.standby(_CONTROL, change)):
-        return _play(session, scenario, standby.use(), [(), ()])
-    return _from_a_copy(session, scenario, change, export_tree, (), one_boot)
+    """What the new code answers where the base ran: on a side, on another port, newly booted."""
+    return _on_a_side(session, scenario, change, {}, (), one_boot)
 
 
-def _from_a_copy(
+def _on_a_side(
     session: DataSession,
     scenario: Scenario,
     change: Change,
-    export: Export,
+    versions: Mapping[str, Version],
     marks: Sequence[Mark],
     one_boot: bool,
 ) -> list[Playback]:
+    """Two plays, the first under `marks`."""
     if not change.in_git:
         raise NoBeforeError("Outside git there is no old code to boot.")
     if session.recipe is None:
         raise NoBeforeError("There is no `command` to boot the old code with.")
-    # In a sandbox each play gets the starting data, and so a boot of its own.
-    boots = ([marks], [()]) if session.sandbox and not one_boot else ([marks, ()],)
-    return [
-        each
-        for plays in boots
-        for each in _play(session, scenario, _serving(session, scenario, change, export), plays)
-    ]
+    resets_real_data = scenario.reset and not session.sandbox
+    playbacks: list[Playback] = []
+    try:
+        with contextlib.ExitStack() as cleanup:
+            if resets_real_data and _migrates(change):
+                cleanup.callback(session.reset)  # or the data would keep the old migrations
+            side = cleanup.enter_context(session.side(versions))
+            for armed in (marks, ()):
+                if resets_real_data:
+                    side.reset_the_real_data()
+                elif playbacks and session.sandbox and not one_boot:
+                    side.start_over()
+                playbacks.append(_play(session, side, scenario, armed))
+            require_unmoved(session.config.root, change)
+    except NoBeforeError:
+        raise
+    except NoSandboxError as error:
+        raise NoBeforeError(f"The old code runs only in a sandbox. {error} {error.next}") from None
+    except FreshcheckError as error:
+        log = error.log if isinstance(error, UnreachableError) else ""
+        raise NoBeforeError(f"The base did not boot or answer. {error}", log) from None
+    return playbacks
 
 
-@contextlib.contextmanager
-def _serving(
-    session: DataSession,
-    scenario: Scenario,
-    change: Change,
-    export: Export,
-) -> Iterator[tuple[Path, Server]]:
-    """A copy of the project, and its server."""
-    scratch = new_scratch(session.config.root)
-    with contextlib.ExitStack() as cleanup:
-        if _migrates(change) and not session.sandbox:
-            # A database outside the tree is shared, and would be left with the old migrations.
-            cleanup.callback(playback.reset, session, session.config, scenario)
-        cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
-        session.put_back_files()
-        root = export(session.config.root, change, scratch)
-        yield root, cleanup.enter_context(session.other_tree(root, scratch))
-
-
-def _play(
-    session: DataSession,
-    scenario: Scenario,
-    serving: contextlib.AbstractContextManager[tuple[Path, Server]],
-    plays: Sequence[Sequence[Mark]],
-) -> list[Playback]:
-    with contextlib.ExitStack() as cleanup:
-        try:
-            root, server = cleanup.enter_context(serving)
-            config = replace(session.config, root=root, restart_command=None)
-            playbacks = [playback.replay(session, config, server, scenario, m) for m in plays]
-        except FreshcheckError as error:
-            log = error.log if isinstance(error, UnreachableError) else ""
-            raise NoBeforeError(f"The base did not boot or answer. {error}", log) from None
-    for played in (each[0] for each in playbacks if each[0].login):
-        raise NoBeforeError(f"On the base, the login failed at {played.step.name}.")
-    return [tuple(_as_if_in(p, root, session.config.root) for p in each) for each in playbacks]
+def _play(session: DataSession, side: Side, scenario: Scenario, marks: Sequence[Mark]) -> Playback:
+    server = session.serve_beside(side)
+    if scenario.reset and session.sandbox and session.config.reset:
+        side.run("reset", session.config.reset)
+    played = playback.play(session, server, scenario, marks, side=side, go_on=True)
+    side.require_copies()
+    # What the new code was refused as well makes no difference between the two.
+    alike = set(session.sandbox.refusals if session.sandbox else ())
+    if not alike.issuperset(side.refusals):
+        raise NoBeforeError("The old code's answer is the sandbox's doing.")
+    if played[0].login:
+        raise NoBeforeError(f"On the base, the login failed at {played[0].step.name}.")
+    return tuple(_as_if_in(each, side.config.tree, session.config.tree) for each in played)
 
 
 def _scripts(config: Config) -> list[str]:

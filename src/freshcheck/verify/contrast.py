@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ..change.place import Canary
-from ..data.session import DataSession
 from ..expect.comparison import Comparison, compare, steady, steady_diff
 from ..expect.diff import Difference
 from ..expect.expectation import Outcome
 from ..protocol import Mark
+from ..sides.session import DataSession
 from . import baseline
 from .baseline import Before, NoBeforeError
 from .playback import Playback, reached, responses
@@ -172,11 +172,10 @@ class Contrast:
     ) -> bool | None:
         """Rule out the copy's port and the files that it lacks. None if it may be those."""
         rebooted: Sequence[Playback] = ()
-        if old.was_kept or not _has_flipped(old.playbacks, afters, exact=True):
-            # A kept base remembers. And a pid, or a set's order, differs between any two boots.
+        if not _has_flipped(old.playbacks, afters, exact=True):
+            # A pid, or a set's order, differs between any two boots.
             rebooted = _playbacks(self._boot_old(start))
-        # The new code boots last, in case a boot writes to a store that all of them share.
-        control = self._boot_new(last=bool(rebooted) or not old.was_early)
+        control = self._boot_new()
         if not _has_flipped((*old.playbacks, *rebooted), afters):
             return False
         return True if control and _has_flipped(old.playbacks, control) else None
@@ -206,9 +205,9 @@ class Contrast:
         except NoBeforeError:
             return None
 
-    def _boot_new(self, *, last: bool = True) -> Sequence[Playback]:
+    def _boot_new(self) -> Sequence[Playback]:
         try:
-            return baseline.from_control(self._session, self._scenario, self._change, last=last)
+            return baseline.from_control(self._session, self._scenario, self._change)
         except NoBeforeError:
             return ()
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..change.place import PlaceKind
 from ..data.migrations import Standing
-from ..data.session import CREATE_TABLES, DataSession
+from ..sides.session import DataSession
 from .observations import Observations
 from .result import ProbeResult, crash_text
 from .target import Target
@@ -43,16 +43,11 @@ def explained(result: ProbeResult, session: DataSession, standing: Standing) -> 
             return replace(result, summary=summary, next=step, notes=tuple(result.notes))
         if count := len(set(survey.ran)):
             notes.append(f"The sandbox applied {count} migration{'s' * (count > 1)} to its copy.")
-    if session.sandbox and result.report:
-        written = [path for path in result.report.written if (session.config.root / path).is_file()]
-        if written:
-            more = f" and {len(written) - 5} more" if len(written) > 5 else ""
-            notes.append(f"The app wrote outside the sandbox: {', '.join(written[:5])}{more}.")
-    if (
-        any("no such table" in crash_text(each) for each in result.crashes)
-        and session.missing_tables
-    ):
-        result = replace(result, next=CREATE_TABLES)
+    if result.ground is Ground.REFUSED:
+        what, step = session.sandbox.refused() if session.sandbox else session.refused_on_a_side
+        notes = [note for note in notes if not note.startswith(what)]
+        summary = f"{what} So the failure says nothing about the edit."
+        result = replace(result, summary=summary, next=step or "Leave out the sandbox.", crashes=())
     if result.ground is Ground.MIGRATION:
         problem = standing.problems[0]
         step = problem.next

@@ -69,7 +69,7 @@ class Exchange:
     ) -> None:
         """`timeout` is how long the jobs that the request enqueues may take."""
         self._config, self._server, self._timeout = config, server, timeout
-        sources = walk.digests(str(config.root), sorted({mark.path for mark in marks}))
+        sources = walk.digests(str(config.tree), sorted({mark.path for mark in marks}))
         self._plan = Plan(marks=tuple(marks), sources=sources)
         self._posted: list[PostedPlan] = []
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from ..change.place import Place
 from ..change.reading import has_moved
 from ..data import migrations
-from ..data.session import DataSession
 from ..expect.expectation import Outcome
 from ..proof.credits import Credit
 from ..protocol import Mark, Report
 from ..services.ownership import Server
 from ..services.state import freshness
+from ..sides.session import DataSession
 from . import advice, data_findings, job_report
 from .baseline import Before
 from .canary_list import canary_results
@@ -49,6 +49,15 @@ class Findings:
     flipped: bool | None = None
     is_a_repeat: bool = False  # what flipped is work that was proven already, or its undoing
     unchanged: bool = False  # an `--unchanged` was put to the old code
+    earlier_refusals: int = 0  # how many the sandbox had made before the work began
+
+    def ignore_earlier_refusals(self) -> None:
+        self.earlier_refusals = len(self.session.sandbox.refusals) if self.session.sandbox else 0
+
+    def _was_refused(self) -> bool:
+        """What the app went on from at its boot may change an answer, but is no cause to crash."""
+        refusals = self.session.sandbox.refusals if self.session.sandbox else ()
+        return len(refusals) > (self.earlier_refusals if self.seen.crashes else 0)
 
     def record(self, *outcomes: Outcome) -> None:
         self.outcomes += outcomes
@@ -122,6 +131,8 @@ class Findings:
         job_report.doubt_unfollowed(reach, self.demands.require)
         weighed, canaries = self._weigh(reach, moved=has_moved(self.target.change, written))
         verdict, ground = verdict_of(weighed)
+        if Ground.REFUSED in self.objections or (verdict is Verdict.FAILED and self._was_refused()):
+            verdict, ground = Verdict.UNPROVEN, Ground.REFUSED
         before = contrast.before if contrast else None
         crashed = verdict is Verdict.FAILED and (bool(seen.crashes) or (self.status or 0) >= 500)
         server = self.session.server
@@ -193,8 +204,8 @@ class Findings:
         data_findings.credit(self.session, self.seen)
 
     def _bystander(self) -> Bystander | None:
-        server = self.session.bystander
-        found = freshness.anew(self.session.config, server) if server and server.greeting else None
+        server, config = self.session.bystander, self.session.real_config
+        found = freshness.anew(config, server) if server and server.greeting else None
         if server is None or found is None:
             return None
         return Bystander(server.url, found.state, tuple(fault.path for fault in found.faults[:10]))

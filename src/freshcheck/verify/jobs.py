@@ -122,7 +122,7 @@ def _results(config: Config, posted: PostedPlan, enqueued: Iterable[Job]) -> lis
         result = JobResult(job.name, job.queue, JobState.UNTAKEN)
         if not job.ticket:
             result = replace(result, state=JobState.PENDING)
-        elif report and report.root != str(config.root):
+        elif report and report.root != str(config.tree):
             taker = f"the worker of the checkout in {report.root} (pid {report.pid})"
             result = replace(result, state=JobState.FOREIGN, service=taker)
         elif report:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 from ..client import origins
 from ..client.response import Response
-from ..config import Config
-from ..data.session import DataSession
 from ..errors import UsageError
 from ..protocol import Mark
 from ..services.host import ports
 from ..services.ownership import Server
+from ..sides.session import DataSession
+from ..sides.side import Side
 from .scenario import Scenario
 from .steps.visitor import Played, Visitor
 
@@ -20,30 +20,26 @@ from .steps.visitor import Played, Visitor
 Playback = tuple[Played, ...]
 
 
-def reset(session: DataSession, config: Config, scenario: Scenario) -> None:
-    """Run the `reset` command in `config.root`, if the scenario asks for it."""
-    if scenario.reset and config.reset:
-        session.reset(config.root)
-
-
 def play(
     session: DataSession,
-    config: Config,
     server: Server,
     scenario: Scenario,
-    marks: Sequence[Mark],
+    marks: Sequence[Mark] = (),
     *,
+    side: Side | None = None,
     go_on: bool = False,
     patience: float | None = None,
 ) -> Playback:
-    """`config` is that of the tree which `server` runs.
+    """`server` is that of `side`, or else the session's own or the one that it found running.
 
     It stops at the first step that fails, unless it is to `go_on` for as long as it can.
     """
     _require_own_origins(session, scenario)
+    side = side or session.sandbox
+    config = side.config if side else session.config
     visitor = Visitor(config, server, session.options.timeout, scenario.secrets)
     visitor.patience = patience
-    visitor.read_mail_from(session.mail)
+    visitor.read_mail_from(side.mail if side else None)
     with contextlib.closing(visitor), scenario.time_limit.resumed():
         if scenario.login and (failed := visitor.log_in(scenario.login)):
             return (failed,)
@@ -57,17 +53,12 @@ def play(
 
 
 def replay(
-    session: DataSession,
-    config: Config,
-    server: Server,
-    scenario: Scenario,
-    marks: Sequence[Mark] = (),
-    *,
-    patience: float | None = None,
+    session: DataSession, server: Server, scenario: Scenario, *, patience: float | None = None
 ) -> Playback:
-    """Reset the data, and play again. The old code is expected to fail some steps."""
-    reset(session, config, scenario)
-    return play(session, config, server, scenario, marks, go_on=True, patience=patience)
+    """Reset the session's data if the scenario asks for that, and play it once more."""
+    if scenario.reset:
+        session.reset()
+    return play(session, server, scenario, go_on=True, patience=patience)
 
 
 def reached(playbacks: Sequence[Playback], position: int) -> bool:

@@ -18,6 +18,7 @@ from ..client.incoming import SIZE_LIMIT
 from ..client.response import Ending, Response
 from ..errors import UnreachableError
 from ..protocol import PROBE_HEADER, Mark
+from ..services.host import ports
 from ..services.proxy import Headers, Proxy
 from .exchange import Exchange
 from .run import Run
@@ -37,6 +38,8 @@ def relay(run: Run) -> Iterator[str]:
         tapper=taps.open,
         prefix=urlsplit(url).path,
     )
+    if side := run.session.sandbox:
+        side.sandbox.permissions.own_ports.add(ports.split(proxy.url)[1])
     try:
         yield proxy.url
     finally:

@@ -22,7 +22,6 @@ from ..change.reading import Change, read_change
 from ..client.request import Request
 from ..client.response import Response
 from ..data import migrations
-from ..data.session import DataSession
 from ..errors import UnreachableError
 from ..invocation import Invocation
 from ..proof.credits import Credit
@@ -32,6 +31,7 @@ from ..services.ownership import Server
 from ..services.server_options import ServerOptions
 from ..services.state import freshness
 from ..services.state.monitor import Monitor
+from ..sides.session import DataSession
 from ..stamp import Stamp, State
 from . import advice, baseline, exchange, playback, syntax_errors
 from .contrast import Contrast
@@ -150,6 +150,7 @@ class Run:
         self._monitor = Monitor(self.config, self.server, session.options.timeout)
         self.seen.add_stale(self._monitor.start)
         self._look_at_services()
+        self._found.ignore_earlier_refusals()
         if scenario is None:
             self._found.check_migrations()
 
@@ -215,12 +216,13 @@ class Run:
     def play(self, scenario: Scenario) -> None:
         """Play the steps under canaries, and on the old code too if the verdict turns on it."""
         self.session.resets = scenario.reset
+        self._found.ignore_earlier_refusals()
         if scenario.reset:
             with self.session.resetting(self.target.scope.change):
-                playback.reset(self.session, self.config, scenario)
+                self.session.reset()
         self._found.check_migrations()
         try:
-            first = playback.play(self.session, self.config, self.server, scenario, self._marks())
+            first = playback.play(self.session, self.server, scenario, self._marks())
         except exchange.CutShortError as error:
             self._found.scenario = scenario
             self.seen.credit_cut_short(error)
@@ -248,9 +250,7 @@ class Run:
         if wants_old_code and self.seen.state is State.FRESH:
             if self.is_sandboxed:
                 self.restore_data()
-            self._found.afters.append(
-                playback.replay(self.session, self.config, self.server, scenario)
-            )
+            self._found.afters.append(playback.replay(self.session, self.server, scenario))
             for played in self._found.afters[-1]:
                 self.seen.add(played.answer.freshness)
         assert self._monitor
@@ -315,6 +315,7 @@ class Run:
         """A run on the same services, with findings of its own."""
         part = copy.copy(self)
         part._found = Findings(self.session, demands, target)
+        part._found.ignore_earlier_refusals()
         return part
 
     def count(self, part: Run, name: str) -> ProbeResult:

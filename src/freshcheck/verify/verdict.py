@@ -37,6 +37,7 @@ class Ground(str, enum.Enum):
     MOVED = "moved"
     CRASHED = "crashed"
     EXPECTATION = "expectation"
+    REFUSED = "refused"
     INCONCLUSIVE = "inconclusive"
     MIGRATION = "migration"
     DEMAND = "demand"

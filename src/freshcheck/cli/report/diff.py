@@ -75,4 +75,5 @@ def _not_tried(result: DiffResult) -> Iterator[str]:
 def _sent(result: DiffResult) -> Iterator[str]:
     count = sum(result.sent.values())
     if count and not result.is_sandboxed:
-        yield f"{count} GET{'s were' if count > 1 else ' was'} sent to your dev data."
+        yield f"{count} GET{'s were' if count > 1 else ' was'} sent to your dev data:"
+        yield from (f"  {plain(name)}" for name in dict.fromkeys(result.requests_sent))

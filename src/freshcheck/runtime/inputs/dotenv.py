@@ -125,7 +125,7 @@ def _remember_exported(ledger: Ledger, seals: set[str]) -> set[str]:
     """Add to the keyed digests that earlier boots left, and return those."""
     earlier: set[str] = set()
     with contextlib.suppress(OSError):
-        record = os.path.join(store.user_folder(), f"{project_id(ledger.zones.root)}.exported")
+        record = os.path.join(store.notes_folder(), f"{project_id(ledger.zones.root)}.exported")
         earlier.update(disk.read_text(record).split())
         if not seals <= earlier:
             store.write(record, " ".join(earlier | seals).encode())

@@ -140,7 +140,7 @@ class Writes:
             journal.write(self._line(path))
 
     def _journal(self) -> str:
-        return os.path.join(store.user_folder(), f"{self._project}.writes")
+        return os.path.join(store.notes_folder(), f"{self._project}.writes")
 
     def _line(self, path: str) -> bytes:
         # Workers of one server share a parent. An earlier server's removals excuse nothing.

@@ -1,40 +1,50 @@
-"""Redirects a process's connections to a sandbox's copies, at the spot where each driver connects.
+"""The part of a sandbox that runs in each of its Python processes.
 
-The command makes the copies, and the process asks it for them over a Unix socket. With no answer
-there is no connection, so a process that outlives its command never falls back to the real data.
+It points database drivers at the sandbox's copies, catches mail, and asks before the process writes
+or connects anywhere else. The command answers over a Unix socket. With no answer there is no
+connection, so a process that outlives its command never falls back to the real data.
 """
 
 from __future__ import annotations
 
+import os
+import sys
 from functools import partial
 from typing import Any
 
 from ..adapters.registry import Patch, when_imported
-from . import (
-    deletions,
-    mail,
-    network,
-    other_databases,
-    postgres,
-    redis,
-    sqlite,
-    subprocesses,
-    temporary,
-)
+from . import files, mail, network, other_databases, postgres, redis, sqlite, subprocesses
 from .line import ask
 
 
 def install() -> None:
-    for driver in (sqlite, postgres, redis, mail, other_databases, subprocesses, temporary):
-        for name, patch in driver.PATCHES.items():
-            when_imported(name, partial(_apply, patch))
     rules = ask("rules")
-    if rules["strict"]:
-        sqlite.guard_files(rules["root"])
-        deletions.watch()
-        other_databases.guard_programs()
-        network.guard(rules["allow"])
-        when_imported("uvloop", partial(_apply, network.patch_uvloop))
+    _import_from_the_copy(rules["real_top"], rules["top"], rules["root"])
+    for driver in (sqlite, postgres, redis, mail, subprocesses):
+        _patch_all(driver.PATCHES)
+    if not rules["refuses"]:
+        return
+    files.guard_writes(rules["own_folders"])
+    sqlite.guard_other_ways(is_held_by_the_kernel=rules["holds_files"])
+    network.guard()
+    _patch_all({"uvloop": network.patch_uvloop})
+    _patch_all(other_databases.PATCHES)
+
+
+def _import_from_the_copy(real_top: str, top: str, root: str) -> None:
+    """Point an editable install at the copy of the tree, not at the working tree."""
+    for index, entry in enumerate(sys.path):
+        is_inside = (entry + os.sep).startswith(real_top + os.sep)
+        is_installed = "site-packages" in entry or entry.startswith(sys.base_prefix + os.sep)
+        if is_inside and not is_installed:
+            sys.path[index] = top + entry[len(real_top) :]
+    # Other editable installs go through a finder, which is asked only after the path.
+    sys.path += [folder for folder in (os.path.join(root, "src"), root) if os.path.isdir(folder)]
+
+
+def _patch_all(patches: dict[str, Patch]) -> None:
+    for name, patch in patches.items():
+        when_imported(name, partial(_apply, patch))
 
 
 def _apply(patch: Patch, module: Any) -> None:

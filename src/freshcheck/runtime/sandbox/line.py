@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _socket
+import errno
 import json
 import os
 from typing import Any
@@ -14,7 +15,7 @@ ADDRESS = os.environ.get(ENV_SANDBOX, "")
 
 
 class SandboxError(PermissionError):
-    """The sandbox refuses a connection, or cannot stand in for its other end."""
+    """The sandbox refuses something, or cannot stand in for it."""
 
 
 def ask(kind: str, **details: object) -> Any:
@@ -29,6 +30,8 @@ def ask(kind: str, **details: object) -> Any:
         raise SandboxError("freshcheck: the sandbox of this process has ended.") from None
     finally:
         line.close()
-    if "error" in reply:
-        raise SandboxError(f"freshcheck: {reply['error']}")
-    return reply["answer"]
+    if "error" not in reply:
+        return reply["answer"]
+    if reply["number"] != errno.EACCES:  # as the system itself would have answered
+        raise OSError(reply["number"], reply["error"])
+    raise SandboxError(errno.EACCES, f"freshcheck: {reply['error']}")

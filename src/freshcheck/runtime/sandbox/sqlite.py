@@ -1,4 +1,4 @@
-"""Opens the sandbox's copy in place of a SQLite file."""
+"""Opens the sandbox's copy in place of a SQLite file that lies outside its copy of the tree."""
 
 from __future__ import annotations
 
@@ -8,11 +8,7 @@ import sys
 from typing import Any
 
 from ..adapters.registry import Patches, when_imported
-from ..observe.lookups import beneath
 from .line import ask
-
-_HEADER = b"SQLite format 3\0"
-_handed_out: set[str] = set()
 
 
 def _redirected(database: Any) -> Any:
@@ -21,14 +17,13 @@ def _redirected(database: Any) -> Any:
     name = os.fsdecode(database)
     uri = urlsplit(name) if name.startswith("file:") else None
     path = unquote(uri.path) if uri else name
-    in_memory = path in ("", ":memory:") or (uri and "mode=memory" in uri.query.split("&"))
-    # A link may have taken the place of a temporary database since it was handed out.
-    if not (in_memory or (name in _handed_out and os.path.realpath(path) == path)):
-        name = ask("sqlite", path=os.path.realpath(path))
-        if uri:
-            name = f"file:{quote(name)}?{uri.query}"
-    _handed_out.add(name)
-    return name
+    if path in ("", ":memory:") or (uri and "mode=memory" in uri.query.split("&")):
+        return name
+    real = os.path.realpath(path)
+    copy = ask("sqlite", path=real)
+    if copy in (None, real):
+        return name
+    return f"file:{quote(copy)}?{uri.query}" if uri else copy
 
 
 def _patch(module: Any) -> None:
@@ -47,13 +42,29 @@ def _replace_connect(module: Any, connect: Any) -> None:
         vars(package)["connect"] = connect
 
 
-def _refusing_attach(module: Any) -> None:
-    """SQLite opens the file that ATTACH names by itself, and offers no way to redirect that."""
+def guard_other_ways(*, is_held_by_the_kernel: bool) -> None:
+    """Refuse a real file to ATTACH and to `sqlite3.Connection`, which cannot be redirected."""
+
+    def audit(event: str, args: tuple[Any, ...]) -> None:
+        if event == "sqlite3.connect":
+            name = os.fsdecode(args[0])
+            if _redirected(name) != name:
+                ask("unsupported", what=f"{name}, which is not opened with sqlite3.connect")
+
+    sys.addaudithook(audit)
+    for name in PATCHES:
+        when_imported(name, functools.partial(_guard_attach, is_held_by_the_kernel))
+
+
+def _guard_attach(is_held_by_the_kernel: bool, module: Any) -> None:
     original = module.connect
 
     def authorize(action: int, name: str | None, *details: object) -> int:
+        if action != module.SQLITE_ATTACH:
+            return 0
         # The name is None if the statement has it as a parameter.
-        if action == module.SQLITE_ATTACH and (name is None or _redirected(name) != name):
+        is_real = not is_held_by_the_kernel if name is None else _redirected(name) != name
+        if is_real:
             ask("unsupported", what=f"{name or 'a SQLite database'}, which ATTACH opens")
         return 0
 
@@ -64,58 +75,6 @@ def _refusing_attach(module: Any) -> None:
         return connection
 
     _replace_connect(module, connect)
-
-
-def guard_files(root: str) -> None:
-    """Refuse to open a database by another way than `connect`, or to delete or replace one."""
-    for name in PATCHES:
-        when_imported(name, _refusing_attach)
-
-    def audit(event: str, args: tuple[Any, ...]) -> None:
-        if event == "sqlite3.connect":
-            name = os.fsdecode(args[0])
-            if _redirected(name) != name:
-                ask("unsupported", what=f"{name}, which is not opened with sqlite3.connect")
-        elif event == "os.remove" and args[1] >= 0:
-            # This is how `rmtree` works, with which pytest removes the folders of earlier runs.
-            if (path := beneath(*args)) and _is_inside(path, root):
-                _protect(path)
-        elif event in ("os.remove", "os.truncate"):
-            _protect(args[0])
-        elif event == "shutil.rmtree":
-            _protect_folder(args[0], root)
-        elif event == "os.rename":
-            _protect_folder(args[0], root)
-            _protect(args[0])
-            _protect(args[1])
-        elif event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR):
-            _protect(args[0])
-
-    sys.addaudithook(audit)
-
-
-def _is_inside(path: Any, root: str) -> bool:
-    return (os.path.realpath(os.fsdecode(path)) + os.sep).startswith(root + os.sep)
-
-
-def _protect_folder(path: Any, root: str) -> None:
-    if _is_inside(path, root):
-        for folder, _, files in os.walk(os.fsdecode(path)):
-            for name in files:
-                _protect(os.path.join(folder, name))
-
-
-def _protect(path: Any) -> None:
-    if isinstance(path, int):
-        return
-    path = os.fsdecode(path).removesuffix("-wal")  # which holds the latest commits
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return
-    with open(path, "rb") as file:
-        is_database = file.read(len(_HEADER)) == _HEADER
-    real = os.path.realpath(path)
-    if is_database and ask("sqlite", path=real) != real:
-        ask("protected", path=real)
 
 
 PATCHES: Patches = {"sqlite3.dbapi2": _patch, "pysqlite3.dbapi2": _patch}

@@ -73,7 +73,7 @@ def of_answer(
     notes: tuple[str, ...] = ()
     if server.launch and report and report.launch != server.launch.id:
         faults.insert(0, responder_fault(f"pid {report.pid} answered, not the server just started"))
-    elif stamp.project != project_id(str(config.root)):
+    elif stamp.project != project_id(str(config.tree)):
         if not config.restart_command:
             where = (
                 f"the checkout in {report.root} (pid {report.pid})"
@@ -86,8 +86,8 @@ def of_answer(
         else:
             notes = (_MOUNT,)
             faults.append(_by_build(config, stamp))
-    elif report and not (server.launch and server.launch.scratch):
-        ignore = Patterns(config.ignore)  # a copy of the base is meant to run on today's packages
+    elif report:
+        ignore = Patterns(config.ignore)
         faults += (f for f in packages.faults(config.root, report) if not ignore.match(f.path))
     if report and report.shadowed:
         notes += (shadow_note(report.shadowed),)

@@ -56,9 +56,9 @@ def faults(
         reason = "the answer has no stamp, and its process cannot be inspected"
         return [Fault(".", State.UNKNOWN, Cause.RESPONDER, reason)]
     started, paths = min(starts), input_paths(config)
-    found = [*_changed(config.root, paths, started, launch)]
+    found = [*_changed(config.tree, paths, started, launch)]
     for binary in {ask(process.exe) or "" for process in listeners} - {""}:
-        found += _binary_faults(config.root, binary, paths, started)
+        found += _binary_faults(config.tree, binary, paths, started)
         if not found and not launch and os.path.basename(binary).lower().startswith("python"):
             reason = "a Python server with no middleware cannot show which code it loaded"
             found.append(Fault(".", State.UNKNOWN, Cause.RESPONDER, reason))

@@ -36,7 +36,6 @@ from .trigger import Watch
 _ENDING = ("SIGINT", "SIGTERM", "SIGQUIT")
 _PASSED_ON = ("SIGHUP", "SIGUSR2")
 _SHUTDOWN = 10.0  # how long a server may take to end after a signal
-_IDLE = 600.0  # how long an unused base is kept
 
 
 def run(
@@ -119,14 +118,10 @@ class Supervisor:
 
     def _supervise(self) -> int:
         restarted = reported = False
-        next_sweep = 0.0
         while True:
             booting = self._watch is not None and not (self._watch.is_up or self._watch.is_broken)
             self._wake.wait(0.005 if booting else 0.05)
             self._wake.clear()
-            if time.monotonic() > next_sweep:
-                next_sweep = time.monotonic() + _IDLE / 10
-                self._stop_spares(_IDLE)
             assert self._launch
             code = self._launch.exit_code()
             if time.monotonic() > self._deadline or (code is not None and self._is_ending()):
@@ -211,13 +206,6 @@ class Supervisor:
     def _stop(self) -> None:
         if self._launch:
             self._launch.stop()
-        self._stop_spares(0)
-
-    def _stop_spares(self, idle: float) -> None:
-        """A probe leaves its base with the watcher, for the next probe."""
-        for launch in launches.recorded(self._config.root):
-            if launch.is_spare and time.time() - launch.at >= idle:
-                launch.stop()
 
     def _handle_signals(self) -> None:
         signal.signal(signal.SIGUSR1, self._on_request)
