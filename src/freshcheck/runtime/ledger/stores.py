@@ -55,4 +55,4 @@ class Stores:
         return self._known
 
     def _journal(self) -> str:
-        return os.path.join(store.user_folder(), f"{self._project}.stores")
+        return os.path.join(store.notes_folder(), f"{self._project}.stores")
