@@ -37,9 +37,7 @@ ENV_REFUSE = "FRESHCHECK_REFUSE"  # answer 503 while stale
 ENV_BANNER = "FRESHCHECK_BANNER"  # put a banner on HTML pages while not fresh
 ENV_DOTENV = "FRESHCHECK_DOTENV"  # what the .env files held at launch, as salted digests
 ENV_SANDBOX = "FRESHCHECK_SANDBOX"  # the socket at which a process asks for its copies of the data
-#: Programs that open a database by themselves, so that a sandbox refuses to start them.
-DATABASE_CLIENTS = ("psql", "dropdb", "createdb", "pg_restore", "sqlite3", "redis-cli", "mysql")
-ENV_ORIGINAL = "FRESHCHECK_ORIGINAL"  # for a boot of the base: the working tree it stands in for
+ENV_ORIGINAL = "FRESHCHECK_ORIGINAL"  # in a sandbox: the working tree that its copy stands in for
 
 
 class Kind(str, enum.Enum):
@@ -251,7 +249,6 @@ class Report(NamedTuple):
     service: str = ""  # its name, in a service or a worker
     jobs: tuple[Job, ...] = ()
     unserved: bool = False  # no request has reached the app, in any process of its launch
-    written_outside: tuple[str, ...] = ()  # what the app overwrote beyond the project
 
     def dumps(self) -> str:
         nested = {
@@ -287,6 +284,6 @@ class Report(NamedTuple):
         data["routes"] = tuple(map(Route.of, data.get("routes", ())))
         for name in ("written", "fired", "named", "watched"):
             data[name] = tuple(data[name])
-        for name in ("import_path", "modules", "shadowed", "session", "written_outside"):
+        for name in ("import_path", "modules", "shadowed", "session"):
             data[name] = tuple(data.get(name, ()))
         return cls(**{name: data[name] for name in cls._fields if name in data})

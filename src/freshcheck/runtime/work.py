@@ -202,7 +202,6 @@ class Work:
         ledger = self._process.ledger
         fired, named = (set(self.trace.fired), set(self.trace.named)) if self.trace else ((), ())
         written = {path: ledger.zones.zone(path) for path in list(ledger.writes.paths)}
-        outside = {path for path in written if written[path] is Zone.OUTSIDE}
         positions = self._canaries.positions if self._canaries else {}
         report = Report(
             stamp=self._judged[0],
@@ -216,7 +215,6 @@ class Work:
             faults=self._judged[1],
             inputs=tuple(ledger.inputs()),
             written=tuple(ledger.zones.relative(p) for p in written if written[p] is Zone.PROJECT),
-            written_outside=tuple(outside - ledger.writes.logs),
             fired=tuple(sorted(positions[n] for n in fired if n in positions)),
             named=tuple(sorted(named)),
             done=done,

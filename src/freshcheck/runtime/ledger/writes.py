@@ -48,7 +48,6 @@ class Writes:
         self._project = project
         #: What the app has written, oldest first, and how it left each path.
         self.paths: dict[str, disk.Signature | None] = {}
-        self.logs: set[str] = set()  # what it opened at boot to append to
         self._pending: dict[str, _Intent] = {}
         self._held: dict[str, _Held] = {}
         self._databases: set[str] = set()

@@ -133,8 +133,6 @@ class Observer:
             return
         if not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
             self._read(frame, path)
-        if flags & os.O_APPEND and self._ledger.booting:
-            self._ledger.writes.logs.add(path)
         if flags & _WRITING:
             self._ledger.will_write(path, replaces=bool(flags & (os.O_TRUNC | os.O_EXCL)))
 
