@@ -3,7 +3,7 @@ import pytest
 pytest.register_assert_rewrite("tests.scratch", "tests.wire")
 
 from tests.scratch import Project  # noqa: E402
-from tests.servers import postgres, redis_url  # noqa: E402, F401
+from tests.servers import mariadb, postgres, redis_url  # noqa: E402, F401
 
 
 @pytest.fixture

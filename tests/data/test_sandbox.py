@@ -314,8 +314,6 @@ def test_what_cannot_be_copied_is_named(project, postgres):
     assert "sandbox-max-mb" in refused()
     shops.orders(project, "psycopg", "postgresql://app@db.invalid/shop")
     assert "shop is on another machine, db.invalid" in refused()
-    project.write({"store.py": "import pymysql\npymysql.Connection(defer_connect=True)"})
-    assert "cannot copy a MySQL database" in refused()
     assert not postgres.copies()
 
 

@@ -29,6 +29,7 @@ from ..services.host.processes import Identity
 from ..system import store
 from ..system.root import git_root
 from . import postgres, sqlite
+from .mysql_snapshots import Snapshots
 from .tree_copy import remove_folder
 
 _LABEL = re.compile(r"freshcheck_[0-9a-f]{16}")
@@ -44,9 +45,10 @@ class Originals:
         self.folder = Path(store.user_folder(), self._label).resolve()
         #: For the copies themselves.
         self.storage = _temporary_folder(config) / f"{self._label}_copies"
+        self.mysql = Snapshots(config, self.folder, self.storage, empty=empty)
         self._numbers = itertools.count(1)
         self._files: dict[Path, Path] = {}
-        self._databases: dict[tuple[str, int, str], str] = {}
+        self._databases: dict[tuple[str, int, str], str | None] = {}  # None: no such database
         self._made: dict[str, postgres.Account] = {}
         #: Held while a copy is made or dropped, since two sides may boot at once.
         self.lock = threading.RLock()
@@ -81,6 +83,7 @@ class Originals:
         """The real data was built anew, so later copies are made from that."""
         self._files.clear()
         self._databases.clear()
+        self.mysql.forget()
 
     def copy_file(self, source: Path, target: Path) -> None:
         """Copy a SQLite database."""
@@ -90,22 +93,30 @@ class Originals:
             self._files[source] = original
         shutil.copy2(self._files[source], target)
 
-    def copy_database(self, account: postgres.Account, source: str) -> str:
+    def copy_database(self, account: postgres.Account, source: str, is_needed: bool) -> str:
+        """Copy a PostgreSQL database, and return the copy's name.
+
+        If the source does not exist, nor does the copy, so that the app can create it. An empty
+        sandbox does that by itself for a database that the app connects to, which `is_needed`.
+        """
         cluster = postgres.Cluster(account, self._label)
         key = (account.user, account.port, source)
         if key not in self._databases:
             original = self._new_name(account)
             limit = None if self.is_empty else self._config.sandbox_max_mb
             try:
-                cluster.copy(source, original, limit=limit, env=self._config.environ)
+                exists = cluster.copy(source, original, limit=limit, env=self._config.environ)
             except UsageError:
                 if not cluster.was_reached:
                     del self._made[original]
                     self._record()
                 raise
-            self._databases[key] = original
+            self._databases[key] = original if exists else None
         copy = self._new_name(account)
-        cluster.clone(self._databases[key], copy)
+        if template := self._databases[key]:
+            cluster.clone(template, copy)
+        elif is_needed and self.is_empty:
+            cluster.create(copy)
         return copy
 
     def _new_name(self, account: postgres.Account) -> str:

@@ -141,6 +141,11 @@ class Permissions:
         self.own_ports: set[int] = set()  # on which the command listens for the sandbox
         self._root, self._own_folders = config.root, own_folders
         self._resolved: dict[str, str] = {}  # the allowed name that each address stands for
+        self._databases: dict[int | str, str] = {}  # the kind, by port and by socket's name
+
+    def close_database(self, kind: str, port: int, socket_name: str) -> None:
+        """The sandbox stands in for this server, so no entry is offered for the real one."""
+        self._databases |= {port: kind, socket_name: kind}
 
     def refuse(self, what: str, entry: str = "") -> RefusedError:
         """Record a refusal, and make the error to raise."""
@@ -189,13 +194,15 @@ class Permissions:
             self._require_socket(host)
             return
         host = host.removeprefix("::ffff:")
+        if port in self._databases and hosts.is_local(host):
+            self._require_by_name(self._databases[port], _spelled(host, port), port)
         if entry := self._entry_for(host, port):
             self.uses.append(entry)
             return
         if not hosts.is_local(host):
             name = self._resolved.get(host, host)
             raise self.refuse(f"a connection to {_spelled(name, port)}", name)
-        if is_stream and self._is_own_port(host, port):
+        if is_stream and self.is_own_port(host, port):
             return
         if is_stream and not _is_taken(host, port):
             raise RefusedError(os.strerror(errno.ECONNREFUSED), errno.ECONNREFUSED)
@@ -235,7 +242,14 @@ class Permissions:
         if entry := self.allowed.entry_for(Path(path)):
             self.uses.append(entry)
             return
+        if kind := self._databases.get(os.path.basename(path)):
+            raise self.refuse(f"a connection to the real {kind} at {path}")
         raise self.refuse(f"a connection to {path}", path)
+
+    def _require_by_name(self, kind: str, address: str, port: int) -> None:
+        """An entry such as `localhost`, with no port, does not open a real database."""
+        if not any(each.port == port for each in self.allowed.hosts):
+            raise self.refuse(f"a connection to the real {kind} at {address}")
 
     def _entry_for(self, host: str, port: int | None) -> str | None:
         if host not in self._resolved and not hosts.is_local(host):
@@ -253,7 +267,8 @@ class Permissions:
                     found = socket.getaddrinfo(name, None)
                     self.note_addresses(name, [str(each[4][0]) for each in found])
 
-    def _is_own_port(self, host: str, port: int) -> bool:
+    def is_own_port(self, host: str, port: int) -> bool:
+        """Whether what listens there belongs to a sandbox of this run."""
         if port in self.own_ports:
             return True
         listeners = processes.listeners(host, port)

@@ -24,10 +24,12 @@ from ..errors import NoSandboxError, UsageError
 from ..services.host import spawning
 from ..services.host.jail import Jail
 from ..services.launches import BOOTSTRAP
-from ..system import envfiles, mailbox, store
-from . import mail, postgres, redis, sqlite
+from ..system import envfiles, hosts, mailbox, store
+from . import mail, redis, sqlite
+from .mysql_side import MysqlSide
 from .originals import Originals
 from .permissions import Permissions, RefusedError
+from .postgres_side import PostgresSide
 from .tree_copy import TreeCopy, remove_folder
 
 
@@ -59,8 +61,8 @@ class Sandbox:
         self._jail: Jail | None = None
         self._servers = contextlib.ExitStack()
         self._files: dict[Path, Path] = {}
-        self._databases: dict[tuple[int, str], str] = {}
-        self._passwords: dict[str, str] = {}
+        self._postgres = PostgresSide(originals, self.folder, self.permissions.refuse)
+        self._mysql = MysqlSide(originals.mysql, config.root, self.folder, self.storage)
         self._redis: dict[str, Any] = {}
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
@@ -119,10 +121,11 @@ class Sandbox:
                 jail.close()
             try:
                 self._servers.close()
-                self._originals.drop(self._databases.values())
+                self._mysql.discard()
+                self._postgres.discard()
             finally:
-                for held in (self._files, self._databases, self._redis):
-                    held.clear()
+                self._files.clear()
+                self._redis.clear()
                 self.mail.clear()
                 remove_folder(self.storage)
                 remove_folder(self.folder)
@@ -131,7 +134,9 @@ class Sandbox:
         """A value that changes when the app writes, sends or reaches for anything but a log."""
         attempts = len(self.mail) + len(self.permissions.refusals) + len(self.permissions.uses)
         files = (*_signatures(self.tree.top), *_signatures(self.storage / "data"))
-        return attempts, frozenset(files)
+        with self._lock:
+            writes = self._postgres.writes() + self._mysql.writes()
+        return attempts, frozenset(files), writes
 
     def real_database(self, copy: str) -> str:
         """The SQLite file that this one stands in for."""
@@ -188,8 +193,8 @@ class Sandbox:
         answers: dict[str, Callable[..., object]] = {
             "rules": self._rules,
             "sqlite": self._sqlite,
-            "postgres": self._postgres,
-            "password": lambda user: self._passwords.get(user) or self._passwords.get("", ""),
+            "postgres": self._postgres_relay,
+            "mysql": self._private_mysql,
             "redis": self._private_redis,
             "mail": self._catch,
             "write": permissions.require_write,
@@ -234,24 +239,38 @@ class Sandbox:
             self._files[real] = copy
         return str(self._files[real])
 
-    def _postgres(self, database: str, is_local: bool, passfile: str, **given: Any) -> str:
-        if not is_local:
-            raise UsageError(
-                f"The PostgreSQL database {database} is on another machine, {given['host']}, and "
-                "a sandbox copies only what is on this one.",
-                next="Point the app at a database on this machine.",
-            )
-        if database in self._databases.values():
-            return database
-        account = postgres.Account.of(**given)
-        if not account.password:
-            account = account.with_password_file(passfile, database)
-        self._passwords |= dict.fromkeys(("", account.user), account.password)
-        key = (account.port, database)
-        if key not in self._databases:
-            self._databases[key] = self._originals.copy_database(account, database)
-        self.permissions.own_ports.add(account.port)
-        return self._databases[key]
+    def _postgres_relay(self, host: str, port: int, **given: Any) -> dict[str, str] | None:
+        """None for a server that the sandbox's own processes have started."""
+        if host.startswith("/"):
+            if host != str(self.folder) and self._has_made(f"{host}/.s.PGSQL.{port}"):
+                return None
+            host = self.tree.unmoved(host)
+        else:
+            _require_local(f"PostgreSQL database {given['database']}", host)
+            if host and self.permissions.is_own_port(host, port):
+                return None
+        self.permissions.close_database("PostgreSQL", port, f".s.PGSQL.{port}")
+        return self._postgres.connect(host=host, port=port, **given)
+
+    def _private_mysql(
+        self, host: str, port: int, socket: str, **given: Any
+    ) -> dict[str, str] | None:
+        """None for a server that is the sandbox's own already."""
+        if socket:
+            if self._has_made(socket):
+                return None
+            socket = self.tree.unmoved(socket)
+        else:
+            _require_local(f"MySQL database {given['database']}".strip(), host)
+            if host and self.permissions.is_own_port(host, port):
+                return None
+        self.permissions.close_database("MySQL", port, os.path.basename(socket) or "mysqld.sock")
+        return self._mysql.connect(host=host, port=port, socket=socket, **given)
+
+    def _has_made(self, socket: str) -> bool:
+        """No socket is copied, so one that lies in its own folders was made there."""
+        path = Path(socket).resolve()
+        return path.exists() and any(path.is_relative_to(folder) for folder in self._writable)
 
     def _private_redis(self) -> dict[str, Any]:
         """One serves for every address, since `localhost` and a socket may be the same Redis."""
@@ -288,9 +307,18 @@ def _as_failure(error: Exception) -> NoSandboxError:
     return NoSandboxError(f"The sandbox failed with {type(error).__name__}: {error}")
 
 
+def _require_local(what: str, host: str) -> None:
+    if not hosts.is_local(host):
+        raise UsageError(
+            f"The {what} is on another machine, {host}, and a sandbox copies only what is on this "
+            "one.",
+            next="Point the app at a database on this machine.",
+        )
+
+
 def _refuse_database(what: str) -> None:
     raise UsageError(
         f"A sandbox cannot copy {what}.",
-        next="Use SQLite, or PostgreSQL through psycopg or asyncpg. Or use --no-sandbox, and "
-        "restore the data with --reset.",
+        next="Connect with sqlite3.connect, psycopg, asyncpg, PyMySQL or mysqlclient. Or use "
+        "--no-sandbox, and restore the data with --reset.",
     )

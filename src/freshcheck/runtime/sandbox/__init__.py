@@ -13,14 +13,14 @@ from functools import partial
 from typing import Any
 
 from ..adapters.registry import Patch, when_imported
-from . import files, mail, network, other_databases, postgres, redis, sqlite, subprocesses
+from . import files, mail, mysql, network, other_databases, postgres, redis, sqlite, subprocesses
 from .line import ask
 
 
 def install() -> None:
     rules = ask("rules")
     _import_from_the_copy(rules["real_top"], rules["top"], rules["root"])
-    for driver in (sqlite, postgres, redis, mail, subprocesses):
+    for driver in (sqlite, postgres, mysql, redis, mail, subprocesses):
         _patch_all(driver.PATCHES)
     if not rules["refuses"]:
         return
@@ -28,7 +28,8 @@ def install() -> None:
     sqlite.guard_other_ways(is_held_by_the_kernel=rules["holds_files"])
     network.guard()
     _patch_all({"uvloop": network.patch_uvloop})
-    _patch_all(other_databases.PATCHES)
+    if not rules["holds_connections"]:
+        _patch_all(other_databases.PATCHES)
 
 
 def _import_from_the_copy(real_top: str, top: str, root: str) -> None:

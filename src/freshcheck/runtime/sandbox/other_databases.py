@@ -1,4 +1,4 @@
-"""Refuses the database drivers that a sandbox cannot redirect."""
+"""Refuses the database drivers that connect in C, where only the hook holds a sandbox."""
 
 from __future__ import annotations
 
@@ -9,30 +9,24 @@ from ..adapters.registry import Patch, Patches
 from .line import ask
 
 
-def _refusing(what: str, owner: str, name: str = "__init__") -> Patch:
+def _refusing(what: str) -> Patch:
     def patch(module: Any) -> None:
-        holder = getattr(module, owner) if owner else module
-        original = getattr(holder, name)
+        original = module.connect
 
         @functools.wraps(original)
         def connect(*args: Any, **kwargs: Any) -> Any:
-            ask("unsupported", what=what)
+            ask("unsupported", what=f"{what}, which {module.__name__} connects to")
             return original(*args, **kwargs)
 
-        setattr(holder, name, connect)
+        module.connect = connect
 
     return patch
 
 
 PATCHES: Patches = {
-    "MySQLdb.connections": _refusing("a MySQL database", "Connection"),
-    "pymysql.connections": _refusing("a MySQL database", "Connection"),
-    "aiomysql.connection": _refusing("a MySQL database", "Connection"),
-    "asyncmy": _refusing("a MySQL database", "", "connect"),
-    "mysql.connector": _refusing("a MySQL database", "", "connect"),
-    "mariadb": _refusing("a MariaDB database", "", "connect"),
-    "pymongo": _refusing("a MongoDB database", "MongoClient"),
-    "pyodbc": _refusing("an ODBC database", "", "connect"),
-    "oracledb": _refusing("an Oracle database", "", "connect"),
-    "pg8000.core": _refusing("a PostgreSQL database for pg8000", "CoreConnection"),
+    "mysql.connector": _refusing("a MySQL database"),
+    "mariadb": _refusing("a MariaDB database"),
+    "pyodbc": _refusing("an ODBC database"),
+    "pymssql": _refusing("an SQL Server database"),
+    "oracledb": _refusing("an Oracle database"),
 }
