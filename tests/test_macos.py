@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from freshcheck.services import commands
 from freshcheck.services.host.processes import Identity
 from freshcheck.services.proxy import Proxy
 from freshcheck.system import disk, names, root, start_time
@@ -133,3 +134,9 @@ def test_the_proxy_outlives_a_failed_accept(monkeypatch, number):
             assert client.recv(100).startswith(b"HTTP/1.1 503")
     finally:
         proxy.close()
+
+
+def test_the_linkers_variables_get_past_a_shell_that_drops_them(project):
+    folder = "/opt/it's $HOME/lib"
+    argv = commands.argv("true && printenv DYLD_LIBRARY_PATH", {"DYLD_LIBRARY_PATH": folder})
+    assert project.run(*argv).out == f"{folder}\n"

@@ -94,7 +94,7 @@ VIEWS = "import functools\nNAME = 'page.html'\nlive = lambda _: {'value': load(N
 @pytest.mark.parametrize("kept", KEEPING)
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_reload_for_one_view_does_not_vouch_for_what_another_keeps(project, engine, kept, edit):
-    project.app("runserver" if engine == "django" else "wsgiref", "")
+    project.app("runserver" if engine == "django" else "wsgiref", "", added=kept == "nothing")
     project.write({"logic.py": ENGINES[engine] + VIEWS + KEEPING[kept], "shop/__init__.py": ""})
     if engine == "django":
         project.edit("settings.py", "DEBUG =", SETTINGS)

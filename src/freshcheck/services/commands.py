@@ -63,8 +63,15 @@ def replace(command: Command, old: str, new: str) -> Command:
     return tuple(word.replace(old, new) for word in command)
 
 
-def argv(command: Command) -> list[str]:
-    return ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+def argv(command: Command, env: Mapping[str, str]) -> list[str]:
+    """macOS takes the `DYLD_*` variables from its own shell, so the shell sets them again."""
+    if not isinstance(command, str):
+        return list(command)
+    exports = ""
+    for name, value in env.items():
+        if name.startswith("DYLD_") and name.isidentifier():
+            exports += f"export {name}={shlex.quote(value)}; "
+    return ["/bin/sh", "-c", exports + command]
 
 
 def environment(config: Config) -> dict[str, str]:
@@ -96,14 +103,14 @@ def require_program(command: Command, folder: Path, env: Mapping[str, str]) -> N
 
 def run(name: str, command: Command, folder: Path, *, config: Config, timeout: float = 600) -> None:
     """Run the `build`, `reset` or `restart-command` setting in `folder`."""
-    log = logs.start(config.root, name)
+    log, env = logs.start(config.root, name), environment(config)
     # Output goes to a file, because a daemon that the command leaves would hold a pipe open.
     with log.open("ab") as output:
         try:
             child = spawning.start(
-                argv(command),
+                argv(command, env),
                 cwd=folder,
-                env=environment(config),
+                env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

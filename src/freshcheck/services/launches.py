@@ -169,7 +169,8 @@ def spawn(launch: Launch, recipe: Recipe, port: int | None, *, heal: bool) -> La
                 logs.keep_trimmed(log, output.fileno(), recipe.env)
         launch.save()
         try:
-            child = spawning.start(commands.argv(command), cwd=recipe.folder, env=env, **options)
+            argv = commands.argv(command, env)
+            child = spawning.start(argv, cwd=recipe.folder, env=env, **options)
         except OSError as error:
             launch.forget()
             raise UsageError(f"Cannot run `{commands.text(command)}`: {error.strerror}.") from None

@@ -138,6 +138,8 @@ def _held_by_the_app(zones: Zones, *, enter_engines: bool) -> Iterator[Any]:
         kind = type(found)  # `isinstance` would wake a lazy object
         if id(found) in seen or issubclass(kind, (ModuleType, CodeType, FrameType)):
             continue
+        if f"{kind.__module__}".startswith("freshcheck."):
+            continue  # the ledger has the templates' text too
         seen[id(found)] = found
         yield found
         if not enter_engines and _is_an_engines(kind):
