@@ -1,5 +1,6 @@
 """One read does not vouch for another's cache, and code with no cache comes back to `fresh`."""
 
+import django
 import pytest
 
 from tests.scratch import wait_for
@@ -185,6 +186,9 @@ def test_templates_that_runserver_reloads_come_back(project, serve, mode):
     reply = project.reload(
         server, "shop/templates/shared.html", "old", "newer", lambda b: b["value"] == "newer"
     )
+    if django.VERSION < (5, 0):  # its reloader passes over the engine that renders forms
+        assert seen(server, "/form") == ("old", "unknown")
+        return
     assert reply.state == "fresh", reply.files
     project.write({"templates/page.html": "rewritten"})
     wait_for(lambda: server.get("/page").body == b"rewritten")
