@@ -9,7 +9,7 @@ import pytest
 
 from freshcheck.system import products
 from tests.programs import require
-from tests.scratch import STALE, VERIFIED
+from tests.scratch import STALE, UNPROVEN, VERIFIED
 
 ASK = ("/value", "--expect", "$.value exists", "--require", "none")
 
@@ -215,3 +215,60 @@ def test_the_metadata_of_an_editable_install(project, asked, old, new):
 
     build(project, *install)
     assert seen(project.up()) == (new, "fresh")
+
+
+NATIVE = {
+    "a module": (
+        {"fast.py": "def word():\n    return 'old'\n"},
+        "from fast import word",
+        "cythonize -i fast.py",
+    ),
+    "Cython's own language": (
+        {"fast.pyx": "def word():\n    return 'old'\n"},
+        "from fast import word",
+        "cythonize -i fast.pyx",
+    ),
+    "C": (
+        {"word.c": 'const char word[] = "old";\n'},
+        "import ctypes as c\nLIB = c.CDLL('./libword.so')\n"
+        "word = lambda: c.string_at(c.addressof(c.c_char.in_dll(LIB, 'word'))).decode()",
+        "cc -shared -fPIC word.c -o libword.so",
+    ),
+}
+
+
+@pytest.mark.parametrize("source", NATIVE)
+def test_the_old_code_gets_the_library_from_before_a_rebuild_by_hand(project, source):
+    pytest.importorskip("Cython")
+    require("cc")
+    files, loading, command = NATIVE[source]
+    project.app(logic=f"{loading}\nvalue = lambda _: {{'value': word(), 'same': 1}}").write(files)
+    project.write({".gitignore": "*.pyc\n*.so\nfast.c\nbuild/\n"}).commit()
+    project.env["CFLAGS"] = "-O0"
+    build(project, *command.split())
+    project.edit(*files)
+    assert project.probe(*ASK).verdict == STALE
+
+    build(project, *command.split())
+    assert project.probe("/value", "--expect", "$.same == 1").verdict == UNPROVEN
+    run = project.probe("/value", "--expect", '$.value == "newer"')
+    assert run.verdict == VERIFIED, run
+    assert project.freshcheck("proof").code == 0
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_the_old_code_gets_the_bundle_from_before_a_rebuild_by_hand(project, is_committed):
+    require("esbuild")
+    project.app("uvicorn").edit("app.py", "FastAPI()", f"FastAPI()\n{MOUNT}")
+    project.write({"web/main.js": "say('old')\n"})
+    project.write({".gitignore": "*.pyc\n" if is_committed else "*.pyc\nstatic/\n"})
+    command = ("esbuild", "web/main.js", "--bundle", "--outfile=static/app.js")
+    build(project, *command)
+    project.commit().edit("web/main.js")
+    probe = ("/s/app.js", "--expect", 'body contains "newer"')
+    assert project.probe(*probe).verdict == STALE
+
+    build(project, *command)
+    run = project.probe(*probe, "--changed", "body")
+    assert run.verdict == VERIFIED, run
+    assert project.freshcheck("proof").code == 0

@@ -15,6 +15,7 @@ import shutil
 import stat
 import subprocess
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -177,9 +178,11 @@ class TreeCopy:
             if self._is_in_the_copy(name) and (status := disk.status_of(f"{self.top}/{name}")):
                 modes[name] = stat.S_IMODE(status.st_mode)
             self._take_out(name)
+        now = time.time_ns()  # one for all, so that no source is newer than its product
         for name, version in files.items():
             if version.content is not None:
                 self._write(name, version.content, version.link, modes.get(name))
+                os.utime(self.top / name, ns=(now, now), follow_symlinks=False)
         _compile_catalogs(self.top / name for name in files)
         self.root.mkdir(parents=True, exist_ok=True)
 
@@ -286,7 +289,7 @@ def _copy_content(reader: int, writer: int, left: int) -> None:
     while left > 0:
         try:
             copied = os.copy_file_range(reader, writer, left)
-        except OSError:  # between two file systems
+        except (OSError, AttributeError):  # between two file systems, or in conda's Python
             copied = os.sendfile(writer, reader, None, left)
         left = left - copied if copied else 0
 

@@ -29,6 +29,7 @@ from ..services.launches import BOOTSTRAP, Launch, LaunchRole, Recipe
 from ..services.ownership import Server
 from ..services.service_group import ServiceGroup
 from ..services.session import Session, prepare_second_start
+from ..services.state import old_products
 
 _CONTAINERS = {"docker", "docker-compose", "podman", "podman-compose"}
 _MOST_REFUSALS = 3
@@ -84,7 +85,7 @@ class Side:
     def fill(self) -> None:
         """Make the copies, unless they are there."""
         if not self._is_filled:
-            self.sandbox.fill(self._versions)
+            self.sandbox.fill(old_products.put_back(self._real_config.root, self._versions))
             self._is_filled = True
 
     def start_over(self) -> None:

@@ -304,7 +304,7 @@ class Ledger:
                 kept=Grip.KEPT in grips,
                 guessed=grips == {Grip.GUESSED},
                 late=min(holder.at for holder in holders) > self.booted_at,
-                built_from=tuple(map(self.zones.relative, self.products.origins(entry.path))),
+                built_from=self._origins(entry.path),
             )
         yield from self._source_inputs()
         for folder, scans in list(self.listings.items()):
@@ -324,4 +324,8 @@ class Ledger:
             if ties and source not in self.contents:
                 digests = {tie.built_from or entries.DOUBTFUL for tie in list(ties.values())}
                 kept = any(map(self.has_loaded, list(ties)))
-                yield Input(self.zones.relative(source), Kind.FILE, tuple(sorted(digests)), kept)
+                path, origins = self.zones.relative(source), self._origins(source)
+                yield Input(path, Kind.FILE, tuple(sorted(digests)), kept, built_from=origins)
+
+    def _origins(self, path: str) -> tuple[str, ...]:
+        return tuple(map(self.zones.relative, self.products.origins(path)))

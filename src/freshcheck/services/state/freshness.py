@@ -16,7 +16,7 @@ from ...system.globs import Patterns
 from ...system.root import project_id
 from ..host import ports, processes
 from ..ownership import Server
-from . import hello, outside, packages, rebuilding
+from . import hello, old_products, outside, packages, rebuilding
 
 _MOUNT = "Mount the project's .freshcheck folder into the server's root, so that it can report."
 
@@ -89,6 +89,8 @@ def of_answer(
     elif report:
         ignore = Patterns(config.ignore)
         faults += (f for f in packages.faults(config.root, report) if not ignore.match(f.path))
+        if config.tree == config.root:
+            old_products.keep(config.root, report)
     if report and report.shadowed:
         notes += (shadow_note(report.shadowed),)
     return Freshness(tuple(faults), stamp, report, notes)
