@@ -70,6 +70,8 @@ _CALLS = {
     "truncate": _Call(76, 45, "change", (0,)),
     "chmod": _Call(90, None, "change", (0,)),
     "fchmodat": _Call(268, 53, "change", (1,), is_at=True),
+    "fchmodat2": _Call(452, 452, "change", (1,), is_at=True),
+    "lchown": _Call(94, None, "replace", (0,)),
     "chown": _Call(92, None, "change", (0,)),
     "fchownat": _Call(260, 54, "replace", (1,), is_at=True),
     "utimensat": _Call(280, 88, "replace", (1,), is_at=True),
