@@ -199,6 +199,59 @@ class Job(NamedTuple):
     queue: str
 
 
+class Statement(NamedTuple):
+    """SQL as the driver was given it, and how often. `dialect` is sqlglot's name for it."""
+
+    text: str
+    dialect: str
+    times: int
+
+
+class Written(NamedTuple):
+    """The committed executions of a statement that writes."""
+
+    text: str
+    dialect: str
+    rows: int
+    uncounted: int  # the executions for which the driver gave no number of rows
+    samples: tuple[Any, ...]  # in a sandbox, the parameters of the first few
+
+
+class Mail(NamedTuple):
+    to: tuple[str, ...]
+    subject: str
+    text: str = ""  # only in a sandbox
+
+
+class Recorded(NamedTuple):
+    """What one process saw a request, a job or a command do, besides answering."""
+
+    queries: int = 0
+    statements: tuple[Statement, ...] = ()
+    writes: tuple[Written, ...] = ()
+    mail: tuple[Mail, ...] = ()
+    calls: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    deleted_files: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()
+    unwatched: tuple[tuple[str, str], ...] = ()  # each field that may lack something, and why
+    has_values: bool = False  # of rows and of mail
+
+    @classmethod
+    def of(cls, fields: Sequence[Any]) -> Recorded:
+        queries, statements, writes, mail, *lists, unwatched, has_values = fields
+        calls, files, deleted_files, errors = map(tuple, lists)
+        return cls(
+            queries,
+            tuple(map(Statement._make, statements)),
+            tuple(Written._make((*head, tuple(samples))) for *head, samples in writes),
+            tuple(Mail(tuple(to), subject, text) for to, subject, text in mail),
+            *(calls, files, deleted_files, errors),
+            tuple(map(tuple, unwatched)),
+            has_values,
+        )
+
+
 class Route(NamedTuple):
     """One entry of the app's route table, with every prefix and mount put before it."""
 
@@ -246,6 +299,7 @@ class Report(NamedTuple):
     session: tuple[str, ...] = ()
     login_error: str = ""
     routes: tuple[Route, ...] = ()
+    effects: Recorded | None = None  # None if it did not watch for them
     service: str = ""  # its name, in a service or a worker
     jobs: tuple[Job, ...] = ()
     unserved: bool = False  # no request has reached the app, in any process of its launch
@@ -282,6 +336,7 @@ class Report(NamedTuple):
         data["crashes"] = tuple(Crash(*crash) for crash in data.get("crashes", ()))
         data["jobs"] = tuple(Job(*job) for job in data.get("jobs", ()))
         data["routes"] = tuple(map(Route.of, data.get("routes", ())))
+        data["effects"] = Recorded.of(data["effects"]) if data.get("effects") else None
         for name in ("written", "fired", "named", "watched"):
             data[name] = tuple(data[name])
         for name in ("import_path", "modules", "shadowed", "session"):

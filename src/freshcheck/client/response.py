@@ -12,6 +12,7 @@ from typing import Any
 from w3lib.encoding import html_to_unicode
 
 from .. import redaction
+from ..effects import Effects
 from ..stamp import Stamp
 from . import values
 
@@ -51,6 +52,7 @@ class Response:
     ending: Ending | None = field(default=None, compare=False)
     log: str | None = field(default=None, compare=False)  # the server's output, if it can be read
     mail: list[Any] | None = field(default=None, compare=False)  # what a sandbox has caught
+    effects: Effects | None = field(default=None, compare=False)  # None if nothing watched
 
     def header(self, name: str) -> str | None:
         """The value under a name in any case. Repeated headers are joined by commas."""

@@ -13,10 +13,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .. import clock
 from ..client import values
 from ..client.response import Response
 from ..client.values import Location
-from . import clock, css
+from . import css
 from .diff import MISSING, Difference, exact_text, members, parts
 from .subject import Subject, SubjectKind
 
@@ -48,6 +49,9 @@ def compare(
 ) -> Comparison:
     """Whether the subject changed, or stayed the same, as `changed` asks."""
     expect = f"{'changed' if changed else 'unchanged'} {subject}"
+    for response in (*after, *before):
+        if reason := subject.why_unwatched(response):
+            return Comparison(expect, False, False, note=f"proves nothing: {reason}")
     for response in after:
         if subject.select(response) is None:
             return Comparison(expect, False, True, note=subject.why_unreadable(response))

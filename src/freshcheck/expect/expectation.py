@@ -42,6 +42,7 @@ class Outcome:
     found: bool = False
     note: str = ""
     step: int = 0  # its number, in a scenario of several
+    conclusive: bool = True  # False if it did not pass only because the subject is not known
 
 
 class Expectation(NamedTuple):
@@ -66,6 +67,8 @@ class Expectation(NamedTuple):
 
     def check(self, response: Response) -> Outcome:
         """Raises a UsageError if a regular expression runs away: that is no pass and no failure."""
+        if reason := self.subject.why_unwatched(response):
+            return Outcome(self.text, False, note=f"proves nothing: {reason}", conclusive=False)
         matches = self.subject.select(response)
         if matches is None:
             return Outcome(self.text, False, note=self.subject.why_unreadable(response))
@@ -151,6 +154,9 @@ def _cannot_fail(expectation: Expectation) -> bool:
         return True
     if kind is SubjectKind.MAIL:
         return asks == "exists" and expectation.subject.argument in ("", "$")
+    if kind is SubjectKind.EFFECTS:
+        always = ("", "$", "$.queries", "$.writes", "$.mail", "$.jobs", "$.calls", "$.files")
+        return asks == "exists" and expectation.subject.argument in (*always, "$.errors")
     if kind not in (*_TEXTS, SubjectKind.URL):
         return False
     if asks == "matches":

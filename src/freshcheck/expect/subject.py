@@ -16,10 +16,14 @@ from . import css, jsonpath
 __all__ = ["Subject", "SubjectKind", "parse_subject"]
 
 _SUBJECTS = (
-    "A subject is a JSONPath such as $.email, status, header NAME, body, css SELECTOR, url, log "
-    "or mail JSONPATH."
+    "A subject is a JSONPath such as $.email, status, header NAME, body, css SELECTOR, url, log, "
+    "mail JSONPATH or effects JSONPATH."
 )
 _ATTRIBUTE = re.compile(r"\s+@([\w:.-]+)$")
+_FIRST_KEYS = re.compile(
+    r"""\$(?P<jobs>\.in_jobs|\[["']in_jobs["']\])?(?:(?:\.|\[["'])(?P<key>\w+)(?!\w|["']\s*,))?"""
+)
+_WORD = re.compile(r"(status|body|header|css|url|log|mail|effects)(?![^\s=!<>])")
 _PATH_END = re.compile(r"[=!<>~]|\s+(?![\s.\[])")
 # `>` is also the child combinator. It compares only before something no selector starts with.
 _SELECTOR_END = re.compile(
@@ -37,6 +41,7 @@ class SubjectKind(enum.Enum):
     URL = "url"
     LOG = "log"
     MAIL = "mail"
+    EFFECTS = "effects"
 
 
 class Subject(NamedTuple):
@@ -90,10 +95,36 @@ class Subject(NamedTuple):
                 return None
             found = jsonpath.find(self.argument or "$", response.mail)
             return [(("mail", *location), value) for location, value in found]
+        if self.kind is SubjectKind.EFFECTS:
+            if response.effects is None:
+                return None
+            found = jsonpath.find(self.argument or "$", response.effects.to_json())
+            return [(("effects $", *location[1:]), value) for location, value in found]
         if self.kind is SubjectKind.HEADER:
             value = response.header(self.argument)
             return [] if value is None else [(header_location(self.argument), value)]
         return [((self.text,), response.text if self.kind is SubjectKind.BODY else response.status)]
+
+    def why_unwatched(self, response: Response) -> str:
+        """For `effects`, why what it selects may lack something. Otherwise empty."""
+        if self.kind is not SubjectKind.EFFECTS:
+            return ""
+        effects = response.effects
+        if effects is None:
+            return "only a server that freshcheck is attached to records effects"
+        keys = _FIRST_KEYS.match(self.argument)
+        key = keys["key"] if keys else None
+        if keys and keys["jobs"]:
+            if effects.in_jobs is None:
+                return "no job was followed into a worker"
+            effects = effects.in_jobs
+        elif key == "unwatched":
+            return ""
+        if key == "rows" and not all(part.has_values for part in effects.parts):
+            return "only a sandbox records the values of rows"
+        if key:
+            return effects.unwatched.get(key, "")
+        return next(iter(effects.unwatched.values()), "")
 
     def why_unreadable(self, response: Response) -> str:
         """Why `select` gave None."""
@@ -101,6 +132,8 @@ class Subject(NamedTuple):
             return "only a server that freshcheck runs in the background has a log"
         if self.kind is SubjectKind.CSS:
             return "the body is not HTML"
+        if self.kind is SubjectKind.EFFECTS:
+            return self.why_unwatched(response)
         if self.kind is SubjectKind.MAIL:
             return "only a sandbox catches mail"
         return f"the body is not JSON: {response.json.reason}"
@@ -128,7 +161,7 @@ def read_subject(text: str) -> tuple[Subject, int]:
     start = skip_space(text, 0)
     if text.startswith("$", start):
         return _read_path(text, start)
-    word = re.compile(r"(status|body|header|css|url|log|mail)(?![^\s=!<>])").match(text, start)
+    word = _WORD.match(text, start)
     if not word:
         raise mistake("Expected a subject", text, start, _subject_hint(text[start:]))
     kind = SubjectKind(word[0])
@@ -136,7 +169,8 @@ def read_subject(text: str) -> tuple[Subject, int]:
         return _read_header(text, skip_space(text, word.end()))
     if kind is SubjectKind.CSS:
         return _read_selector(text, skip_space(text, word.end()))
-    if kind is SubjectKind.MAIL and text.startswith("$", skip_space(text, word.end())):
+    takes_a_path = kind in (SubjectKind.MAIL, SubjectKind.EFFECTS)
+    if takes_a_path and text.startswith("$", skip_space(text, word.end())):
         path, end = _read_path(text, skip_space(text, word.end()))
         return Subject(kind, path.argument), end
     return Subject(kind), word.end()

@@ -84,7 +84,7 @@ class Process:
         self.faults: tuple[Fault, ...] = ()
         self.shadowed: tuple[str, ...] = ()  # variables that hide a .env file's value
         self._unseen = Unseen(self.ledger)
-        self._observer = Observer(self.ledger, self._unseen.program_started)
+        self.observer = Observer(self.ledger, self._unseen.program_started)
         self._lock = RLock()
         self._found: dict[str, str] = {}
         self._guessed: list[str] = []
@@ -105,13 +105,13 @@ class Process:
         self.ledger.writes.hold_open_files()
         links.enter(self.ledger)
         self.imports.start()
-        self._observer.start()
+        self.observer.start()
         self.imports.sweep()
         if not self.attached:
             self._walk_project()
 
     def stop(self) -> None:
-        self._observer.stop()
+        self.observer.stop()
         self.imports.stop()
 
     def app_loaded(self) -> None:
@@ -132,7 +132,7 @@ class Process:
         return requests.begin(source)
 
     def request_answered(self) -> None:
-        ledger, caches = self.ledger, self._observer.caches
+        ledger, caches = self.ledger, self.observer.caches
         if ledger.writes.unsettled(ledger.contents):
             guard.quietly(ledger, ledger.settle_writes)
         if (request := requests.current()) and request.is_open:

@@ -10,7 +10,17 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..protocol import AFTERMATH, ENV_LAUNCH, Fault, Mark, Plan, Report, Route
+from ..protocol import (
+    AFTERMATH,
+    ENV_LAUNCH,
+    ENV_SANDBOX,
+    Fault,
+    Mark,
+    Plan,
+    Recorded,
+    Report,
+    Route,
+)
 from ..stamp import Stamp
 from ..system import mailbox
 from . import guard
@@ -27,6 +37,8 @@ if TYPE_CHECKING:
 _LONGEST_WAIT = AFTERMATH - 0.25
 _POLL = 0.01
 
+_kept_armed = contextlib.ExitStack()
+
 
 class Work:
     """A request, a job or a command, with its token. With no plan under that, it is only echoed."""
@@ -40,6 +52,7 @@ class Work:
         self._judged: tuple[Stamp, tuple[Fault, ...]] | None = None
         self._canaries: Canaries | None = None
         self._crashes: CrashLog | None = None
+        self._recorded: Callable[[], Recorded] | None = None
         self._answered_at: float | None = None
         self._is_closed = False
         self._writing = _thread.RLock()
@@ -79,10 +92,12 @@ class Work:
         from .adapters import install_queues
         from .canary.propagation import propagating
         from .crashes.log import CrashLog
+        from .effects import recording
 
         install_queues()
         self._crashes = CrashLog(process.ledger, self._report_crash)
         self.trace = tracing.Trace(self._crashes, self.token)
+        self._recorded = self._undo.enter_context(recording(process, self.trace))
         if not self._is_whole_process:
             self._undo.enter_context(propagating())
         if self.plan.marks:
@@ -90,6 +105,8 @@ class Work:
 
             canaries = armed(self.plan, process.ledger, process.imports)
             self._canaries = self._undo.enter_context(canaries)
+            if ENV_SANDBOX in os.environ:
+                _keep_armed(armed(self.plan, process.ledger, process.imports))
 
     def run(self, function: Callable[..., Any], *args: Any) -> Any:
         """Call a part of the app for this request. What it raises is a crash."""
@@ -154,6 +171,7 @@ class Work:
         self._writing = _thread.RLock()
         if self._report and self.trace:
             self.trace.jobs = []
+            self.trace.effects = self.trace.effects and type(self.trace.effects)()
             name = mailbox.new_ticket(self.token) + mailbox.REPORT
             self._report = os.path.join(os.path.dirname(self._report), name)
 
@@ -227,6 +245,7 @@ class Work:
             session=self._session,
             login_error=self._login_error,
             routes=self._routes,
+            effects=self._recorded() if self._recorded else None,
             service=self._process.service,
             jobs=tuple(self.trace.jobs) if self.trace else (),
             unserved=self.plan.hello and self._process.is_unserved(),
@@ -239,6 +258,12 @@ class Work:
         with contextlib.suppress(OSError):
             if os.path.exists(mailbox.plan_for(self._report)):
                 mailbox.post(self._report, report.dumps())
+
+
+def _keep_armed(canaries: contextlib.AbstractContextManager[Canaries]) -> None:
+    """A sandbox's server has no other client, so the next request can use the same canaries."""
+    with _kept_armed.pop_all():
+        _kept_armed.enter_context(canaries)
 
 
 def _interpreter() -> str:

@@ -12,6 +12,7 @@ from ..client.request import Request
 from ..client.response import Ending, Response
 from ..client.streams import Until
 from ..config import Config
+from ..effects import Effects
 from ..errors import UnreachableError
 from ..protocol import AFTERMATH, PROBE_HEADER, Crash, Mark, Plan, Report
 from ..services.ownership import Server
@@ -114,6 +115,8 @@ class Exchange:
             for job in jobs.follow(config, posted, report.jobs if report else (), self._timeout)
         )
         judged = replace(judged, faults=(*judged.faults, *(f for job in done for f in job.faults)))
+        effects = Effects.of(reports, [job.report for job in done], address=response.authority)
+        response = replace(response, effects=effects)
         fired.update(*(job.fired for job in done))
         return Answer(response, judged, frozenset(fired), frozenset(named), crashes, done)
 

@@ -9,63 +9,31 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from _thread import RLock
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import Context
 from functools import cache, partial, wraps
 from types import FrameType
 from typing import Any
 
-from ..adapters.registry import Patches, when_imported
-from ..crashes.hooks import HOOKS, Hook
-from . import patching
+from ..crashes.hooks import HOOKS
+from .patching import Hook, PatchSet, replace
 from .tracing import Trace, crash_log, current, run_in
 
-_lock = RLock()
-_users = 0
-_patched: set[str] = set()
-_undo = contextlib.ExitStack()
+Undo = contextlib.ExitStack
 
 
-@contextlib.contextmanager
-def propagating() -> Iterator[None]:
-    global _users
-    try:
-        with _lock:
-            _users += 1
-            _watch_imports_and_forks()
-            for name in _PATCHES.keys() & sys.modules.keys():
-                _patch(name, sys.modules[name])
-        yield
-    finally:
-        with _lock:
-            _users -= 1
-            if not _users:
-                _undo.close()
-                _patched.clear()
+def propagating() -> contextlib.AbstractContextManager[None]:
+    _watch_forks()
+    return _patches.applied()
 
 
 @cache
-def _watch_imports_and_forks() -> None:
-    """The probe's request may be the first to import one of the modules."""
-    for name in _PATCHES:
-        when_imported(name, partial(_patch, name))
+def _watch_forks() -> None:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=_note_departure)
 
 
-def _patch(name: str, module: Any) -> None:
-    with _lock, contextlib.suppress(AttributeError):  # it is half imported, or has changed
-        if _users and name not in _patched:
-            _PATCHES[name](module)
-            _patched.add(name)
-
-
-def _replace(owner: object, name: str, ours: object) -> None:
-    patching.replace(_undo, owner, name, ours)
-
-
-def _threads(module: Any) -> None:
+def _threads(module: Any, undo: Undo) -> None:
     original = module.Thread.start
 
     def start(thread: Any) -> None:
@@ -84,7 +52,7 @@ def _threads(module: Any) -> None:
                 log.threads.discard(token)
             raise
 
-    _replace(module.Thread, "start", start)
+    replace(undo, module.Thread, "start", start)
 
 
 def _codes(thread: Any, starter: FrameType) -> list[object]:
@@ -105,7 +73,7 @@ def _run_thread(trace: Trace, run: Callable[[], None], token: object) -> None:
             trace.crashes.threads.discard(token)
 
 
-def _pool(owner: type, method: str) -> None:
+def _pool(owner: type, method: str, undo: Undo) -> None:
     original = getattr(owner, method)
 
     def submit(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -120,15 +88,15 @@ def _pool(owner: type, method: str) -> None:
             log.watch(future, wait=True)
         return future
 
-    _replace(owner, method, submit)
+    replace(undo, owner, method, submit)
 
 
-def _gevent(module: Any) -> None:
+def _gevent(module: Any, undo: Undo) -> None:
     module.Greenlet.add_spawn_callback(_join_trace)
-    _undo.callback(module.Greenlet.remove_spawn_callback, _join_trace)
+    undo.callback(module.Greenlet.remove_spawn_callback, _join_trace)
 
 
-def _eventlet(module: Any) -> None:
+def _eventlet(module: Any, undo: Undo) -> None:
     original_init, original_spawn = module.GreenThread.__init__, module._spawn_n
 
     def init(thread: Any, parent: Any) -> None:
@@ -140,8 +108,8 @@ def _eventlet(module: Any) -> None:
         _join_trace(greenlet)
         return timer, greenlet
 
-    _replace(module.GreenThread, "__init__", init)
-    _replace(module, "_spawn_n", spawn)
+    replace(undo, module.GreenThread, "__init__", init)
+    replace(undo, module, "_spawn_n", spawn)
 
 
 def _join_trace(greenlet: Any) -> None:
@@ -152,7 +120,7 @@ def _join_trace(greenlet: Any) -> None:
         greenlet.gr_context = context
 
 
-def _leaves(owner: type, method: str) -> None:
+def _leaves(owner: type, method: str, undo: Undo) -> None:
     """`method` hands work to another Python process."""
     original: Callable[..., Any] = getattr(owner, method)
 
@@ -161,7 +129,11 @@ def _leaves(owner: type, method: str) -> None:
         _note_departure()
         return original(*args, **kwargs)
 
-    _replace(owner, method, noting)
+    replace(undo, owner, method, noting)
+
+
+def _process_pool(module: Any, undo: Undo) -> None:
+    _leaves(module.ProcessPoolExecutor, "submit", undo)
 
 
 def _note_departure() -> None:
@@ -169,19 +141,18 @@ def _note_departure() -> None:
         trace.left_the_process = True
 
 
-def _hook(hook: Hook, module: Any) -> None:
-    hook(module, _undo)
-
-
-_PATCHES: Patches = {
-    **{name: partial(_hook, hook) for name, hook in HOOKS.items()},
+_HOOKS: dict[str, Hook] = {
+    **HOOKS,
     "threading": _threads,
-    "concurrent.futures.thread": lambda m: _pool(m.ThreadPoolExecutor, "submit"),
+    "concurrent.futures.thread": lambda m, undo: _pool(m.ThreadPoolExecutor, "submit", undo),
     "gevent": _gevent,
-    "gevent.threadpool": lambda m: _pool(m.ThreadPool, "spawn"),
+    "gevent.threadpool": lambda m, undo: _pool(m.ThreadPool, "spawn", undo),
     "eventlet.greenthread": _eventlet,
-    "multiprocessing.process": lambda m: _leaves(m.BaseProcess, "start"),
-    "multiprocessing.pool": lambda m: _leaves(m.Pool, "_check_running"),
-    "concurrent.futures.process": lambda m: _leaves(m.ProcessPoolExecutor, "submit"),
-    "joblib.externals.loky.process_executor": lambda m: _leaves(m.ProcessPoolExecutor, "submit"),
+    "multiprocessing.process": lambda m, undo: _leaves(m.BaseProcess, "start", undo),
+    "multiprocessing.pool": lambda m, undo: _leaves(m.Pool, "_check_running", undo),
+    "concurrent.futures.process": _process_pool,
+    "joblib.externals.loky.process_executor": lambda m, undo: _leaves(
+        m.ProcessPoolExecutor, "submit", undo
+    ),
 }
+_patches = PatchSet(_HOOKS)

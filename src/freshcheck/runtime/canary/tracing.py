@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ...protocol import Job
     from ..crashes.log import CrashLog
+    from ..effects.log import EffectLog
 
 
 class Trace:
@@ -21,6 +22,7 @@ class Trace:
 
     def __init__(self, crashes: CrashLog | None = None, token: str = "") -> None:
         self.token = token
+        self.effects: EffectLog | None = None
         self.jobs: list[Job] = []
         self.on_news: Callable[[], None] = lambda: None
         self.crashes = crashes

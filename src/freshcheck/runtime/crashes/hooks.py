@@ -14,8 +14,6 @@ from typing import Any
 
 from ..canary import patching, tracing
 
-Hook = Callable[[Any, contextlib.ExitStack], None]
-
 _ASYNCIO = ("asyncio", "uvloop", "freshcheck")
 
 
@@ -112,7 +110,7 @@ def _results(module: Any, undo: contextlib.ExitStack) -> None:
         patching.replace(undo, module.Future, name, noting(getattr(module.Future, name)))
 
 
-HOOKS: dict[str, Hook] = {
+HOOKS: dict[str, patching.Hook] = {
     "django.core.signals": _django,
     "flask.signals": _flask,
     "werkzeug.debug.tbtools": _werkzeug_debugger,

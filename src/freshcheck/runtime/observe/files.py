@@ -7,6 +7,7 @@ file exists raises no audit event, so the three calls that do it are wrapped as 
 
 from __future__ import annotations
 
+import contextlib
 import genericpath
 import os
 import sys
@@ -95,6 +96,18 @@ class Observer:
             native, plain = getattr(os.path, name), getattr(genericpath, name, None)
             if plain and isinstance(native, BuiltinFunctionType):
                 setattr(os.path, name, plain)
+
+    def tell(self, event: str, listener: Callable[..., None], undo: contextlib.ExitStack) -> None:
+        """Until `undo` closes, also pass the arguments of this audit event to `listener`."""
+        if (handler := self._handlers.get(event)) is None:
+            return
+
+        def both(frame: FrameType | None, *args: Any) -> None:
+            listener(*args)
+            handler(frame, *args)
+
+        self._handlers[event] = both
+        undo.callback(self._handlers.update, {event: handler})
 
     def _wrap(self, owner: object, name: str, lookup: Lookup) -> None:
         setattr(owner, name, lookup)
