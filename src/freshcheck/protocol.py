@@ -297,6 +297,7 @@ class Report(NamedTuple):
     crashes: tuple[Crash, ...] = ()
     #: For `log_in`: the cookie's name and value, then the CSRF header, cookie and token.
     session: tuple[str, ...] = ()
+    opened: tuple[str, ...] = ()  # files that this very work read, in the project or in a cache
     login_error: str = ""
     routes: tuple[Route, ...] = ()
     effects: Recorded | None = None  # None if it did not watch for them
@@ -339,6 +340,6 @@ class Report(NamedTuple):
         data["effects"] = Recorded.of(data["effects"]) if data.get("effects") else None
         for name in ("written", "fired", "named", "watched"):
             data[name] = tuple(data[name])
-        for name in ("import_path", "modules", "shadowed", "session"):
+        for name in ("import_path", "modules", "shadowed", "session", "opened"):
             data[name] = tuple(data.get(name, ()))
         return cls(**{name: data[name] for name in cls._fields if name in data})

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.scratch import wait_for
+from tests.scratch import FAILED, VERIFIED, wait_for
 
 
 def seen(server, path="/value"):
@@ -157,3 +157,35 @@ def cached(key):
     assert seen(server, "/value?key=a") == ("old", "fresh")
     (project.root / "a.memo").unlink()
     assert seen(server, "/value?key=b") == ("old", "fresh")
+
+
+MEMOS = {
+    "joblib": CACHING["joblib"],
+    "joblib, beyond the project": CACHING["joblib"].replace('"stored"', '"../stored"'),
+    "by hand": """
+from pathlib import Path
+def cached(key):
+    memo = Path("stored/answer.txt")
+    if not memo.exists():
+        memo.parent.mkdir(exist_ok=True)
+        memo.write_text(helper())
+    return memo.read_text()
+""",
+}
+
+
+@pytest.mark.parametrize("cache", MEMOS)
+def test_a_cache_on_disk_that_hides_an_edit_is_named(project, cache):
+    logic = "from words import helper\n" + MEMOS[cache] + "value = lambda _: {'value': cached('')}"
+    project.app(logic=logic).write({"words.py": "def helper():\n    return 'old'\n"})
+    server = project.write({".gitignore": "*.pyc\nstored/\n"}).commit().up()
+    assert seen(server) == ("old", "fresh")
+    project.edit("words.py")
+    probe = ("/value", "--expect", '$.value == "newer"')
+
+    run = project.probe(*probe)
+    assert (run.verdict, "stored/" in run.json["next"]) == (FAILED, True), run
+
+    shutil.rmtree(project.root / ("../stored" if "beyond" in cache else "stored"))
+    run = project.probe(*probe)
+    assert run.verdict == VERIFIED, run

@@ -12,9 +12,9 @@ import os
 from _thread import start_new_thread  # these two as they are before gevent patches them
 from time import sleep
 
-from ..protocol import ENV_COMMAND, ENV_LAUNCH
+from ..protocol import ENV_COMMAND, ENV_LAUNCH, ENV_SANDBOX
 from ..system import mailbox
-from . import guard, process
+from . import guard, process, service_work
 from .work import Work
 
 _PAUSE = 0.05
@@ -61,7 +61,10 @@ def _answer_calls() -> None:
     answered: set[str] = set()
     while True:
         with contextlib.suppress(OSError):
-            calls = set(filter(mailbox.is_token, os.listdir(_folder)))
+            names = os.listdir(_folder)
+            if ENV_SANDBOX in os.environ:
+                guard.quietly(process.begin().ledger, service_work.attend, names)
+            calls = set(filter(mailbox.is_token, names))
             for token in calls - answered:
                 own = process.begin()
                 own.app_loaded()

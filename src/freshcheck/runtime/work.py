@@ -242,6 +242,7 @@ class Work:
             shadowed=self._process.shadowed,
             host=needed_host() if self.plan.hello else "",
             crashes=tuple(dict.fromkeys(self._crashes.crashes)) if self._crashes else (),
+            opened=tuple(self.trace.opened) if self.trace else (),
             session=self._session,
             login_error=self._login_error,
             routes=self._routes,

@@ -18,6 +18,8 @@ CRASH = ".crash"  # the traceback of an app that failed to load
 UNCAUGHT = ".uncaught"  # that of any process of the launch, which need not be the server
 READY = ".ready"  # after the pid of a worker that takes jobs
 TICKET = ".ticket"  # empty: a job's ticket, for a queue whose message cannot carry it
+FOLLOW = ".follow"  # after a token, in a roll: a sandbox's service is to follow all its work
+FINISH = ".finish"  # in its place: the service is to report once it is at rest
 SERVED = ".served"  # empty: a request has reached the app, in any process of the launch
 
 is_token = re.compile(r"[0-9a-f]{32}").fullmatch

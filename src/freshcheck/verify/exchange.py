@@ -24,6 +24,7 @@ from ..stamp import State
 from ..system import walk
 from . import jobs
 from .jobs import JobResult
+from .service_work import ServiceWork
 
 # A stream that was left open may go on for ever, and has reported on each part already.
 _OPEN_STREAM = 0.2
@@ -50,6 +51,15 @@ class Answer:
             jobs=(*earlier.jobs, *self.jobs),
         )
 
+    def with_jobs(self, done: Sequence[JobResult]) -> Answer:
+        faults = (*self.freshness.faults, *(fault for job in done for fault in job.faults))
+        return replace(
+            self,
+            freshness=replace(self.freshness, faults=faults),
+            fired=self.fired.union(*(job.fired for job in done)),
+            jobs=(*self.jobs, *done),
+        )
+
     def uncredited(self) -> Answer:
         return replace(self, fired=frozenset(), named=frozenset())
 
@@ -73,6 +83,10 @@ class Exchange:
         sources = walk.digests(str(config.tree), sorted({mark.path for mark in marks}))
         self._plan = Plan(marks=tuple(marks), sources=sources)
         self._posted: list[PostedPlan] = []
+
+    @property
+    def plan(self) -> Plan:
+        return self._plan
 
     def headers(self) -> list[tuple[str, str]]:
         """Call it for each hop."""
@@ -138,13 +152,17 @@ def send(
     patience: float | None = None,
 ) -> Answer:
     request = request.with_defaults(host_header(config, server))
-    with contextlib.closing(Exchange(config, server, marks, patience or timeout)) as exchange:
+    with (
+        contextlib.closing(Exchange(config, server, marks, patience or timeout)) as exchange,
+        contextlib.closing(ServiceWork(config, exchange.plan)) as services,
+    ):
         client = Client(server.url, timeout=timeout, jar=jar, patience=patience)
         try:
             response = client.send(request, extra_headers=exchange.headers, until=until)
         except UnreachableError as error:
             raise exchange.cut_short(error) or error from None
         answer = exchange.answer(response)
+        answer = answer.with_jobs(services.results(request.method, patience or timeout))
     # A handler that waits for its first message has begun statements that it never finishes.
     if answer.response.status == 101 and not (request.messages or answer.response.messages):
         return answer.uncredited()

@@ -63,7 +63,7 @@ def added_to(result: ProbeResult, seen: Observations) -> ProbeResult:
             step = _NEXT[job.state].format(queue=job.queue, service=job.service)
             return replace(result, summary=job.text, next=step, stale=rest)
         if result.ground is Ground.CRASHED and result.crashes[0] in job.crashes:
-            where = f"in the job {job.name}"
+            where = f"in the job {job.name}" if job.name else f"in the service {job.service}"
             return replace(
                 result, summary=result.summary.replace("after or beside the answer", where)
             )

@@ -37,7 +37,7 @@ class JobState(str, enum.Enum):
 
 @dataclass(frozen=True)
 class JobResult:
-    name: str
+    name: str  # empty for a sandbox's service whose queue has no adapter
     queue: str
     state: JobState
     service: str = ""
@@ -58,6 +58,8 @@ class JobResult:
             JobState.FOREIGN: f"was taken by {self.service}, so it proves nothing",
             JobState.UNFOLLOWED: "was not followed into any service, so it proves nothing",
         }
+        if not self.name:
+            return f"A job {fate[self.state]}."
         return f"The job {self.name} on the queue {self.queue} {fate[self.state]}."
 
     @property

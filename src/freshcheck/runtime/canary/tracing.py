@@ -30,14 +30,15 @@ class Trace:
         self.fired: set[int] = set()
         self.named: set[str] = set()
         self.left_the_process = False
+        self.opened: dict[str, None] = {}  # the files that it read, in order
 
 
 current: ContextVar[Trace | None] = ContextVar("freshcheck.trace", default=None)
 _everything: Trace | None = None
 
 
-def trace_everything(trace: Trace) -> None:
-    """In a command, where no other client's work runs."""
+def trace_everything(trace: Trace | None) -> None:
+    """In a command or a sandbox's service, where no other client's work runs."""
     global _everything
     _everything = trace
 

@@ -20,6 +20,7 @@ from ...protocol import Kind
 from ...system import disk, names, root
 from ...system.products import installs
 from .. import guard
+from ..canary import tracing
 from ..ledger import caches, requests
 from ..ledger.entries import Grip, Scan
 from ..ledger.ledger import IMPORTER, Ledger
@@ -172,6 +173,7 @@ class Observer:
         elif digest != disk.SPECIAL:
             self._take(path, caller, digest)
             self._note_reader(path, caller)
+            self._note_in_the_trace(path, caller)
 
     def _is_metadata_in_use(self, frame: FrameType | None, path: str) -> bool:
         """Whether it is a version that the project asks for, or the project's own entry points."""
@@ -254,6 +256,15 @@ class Observer:
         """A template engine may compile into a folder, but what it reads is never its own."""
         if self._ledger.knows(path):
             self._ledger.stores.read(path, "" if caller.own or caller.engine else caller.package)
+
+    def _note_in_the_trace(self, path: str, caller: Caller) -> None:
+        """Beyond the project, only a cache that the app or one of its libraries keeps is noted."""
+        trace, ledger = tracing.active(), self._ledger
+        if trace is None or caller.engine or caller.importing or not ledger.knows(path):
+            return
+        is_a_cache = path in ledger.writes.paths or ledger.stores.holds(path)
+        if is_a_cache or self._zones.zone(path) is Zone.PROJECT:
+            trace.opened[self._zones.relative(path)] = None
 
     def _is_env_above(self, path: str) -> bool:
         """A repository with several projects often has one .env at its top."""

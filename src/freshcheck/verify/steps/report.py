@@ -15,6 +15,7 @@ from ...expect.expectation import Outcome
 from ..result import ProbeResult, StepResult
 from ..scenario import Login, Scenario
 from ..verdict import Ground
+from . import old_files
 from .visitor import Played, Visitor
 
 _LOGIN_PAGE = re.compile(r"(?i)(?<![a-z])(log[_-]?(in|on)|sign[_-]?in|authorize|sso|auth/?$)")
@@ -26,10 +27,10 @@ _MESSAGES_SHOWN = 10
 def added_to(result: ProbeResult, scenario: Scenario, playback: Sequence[Played]) -> ProbeResult:
     """The result with its steps, and with the cause of a failure where the answer shows one."""
     result = replace(result, steps=_results(scenario, playback, result.expectations))
-    if result.ground is not Ground.EXPECTATION:
-        return result
-    summary, advice = _explain(scenario, playback)
-    return replace(result, summary=summary or result.summary, next=advice or result.next)
+    if result.ground is Ground.EXPECTATION:
+        summary, advice = _explain(scenario, playback)
+        result = replace(result, summary=summary or result.summary, next=advice or result.next)
+    return old_files.named_in(result, playback)
 
 
 def require_login(visitor: Visitor, login: Login) -> None:
