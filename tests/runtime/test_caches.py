@@ -191,5 +191,6 @@ def test_templates_that_runserver_reloads_come_back(project, serve, mode):
         return
     assert reply.state == "fresh", reply.files
     project.write({"templates/page.html": "rewritten"})
+    wait_for(lambda: server.get().state == "fresh", "the reset, with no new load of the page")
     wait_for(lambda: server.get("/page").body == b"rewritten")
     assert server.get("/page").state == "fresh"

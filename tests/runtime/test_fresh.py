@@ -22,8 +22,9 @@ def test_files_that_the_process_never_took(project, serve):
         "unused.py",
     ]
     aside += ["pyproject.toml", "package.json", "frontend/main.js", ".github/workflows/ci.yml"]
+    aside += ["docker/alpine.Dockerfile", "static/logo.png"]
     project.write(dict.fromkeys(aside, "# old"))
-    server = serve(apps.LOGIC)
+    server = serve(apps.LOGIC + "\n    def icon(query):\n        return {'value': url('logo.png')}")
     first = server.get()
     for name in aside:
         project.edit(name)

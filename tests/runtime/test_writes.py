@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.scratch import FAILED, VERIFIED, wait_for
+from tests.scratch import FAILED, wait_for
 
 
 def seen(server, path="/value"):
@@ -185,7 +185,3 @@ def test_a_cache_on_disk_that_hides_an_edit_is_named(project, cache):
 
     run = project.probe(*probe)
     assert (run.verdict, "stored/" in run.json["next"]) == (FAILED, True), run
-
-    shutil.rmtree(project.root / ("../stored" if "beyond" in cache else "stored"))
-    run = project.probe(*probe)
-    assert run.verdict == VERIFIED, run

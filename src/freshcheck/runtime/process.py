@@ -28,7 +28,7 @@ from .ledger import build, requests
 from .ledger.ledger import Ledger
 from .ledger.requests import ServedRequest
 from .ledger.tracking import FaultTracker
-from .observe import callers
+from .observe import callers, engines
 from .observe.files import Observer
 from .observe.imports import Imports
 from .zones import Zone, Zones
@@ -126,6 +126,8 @@ class Process:
         if ledger.writes.unsettled(ledger.contents):
             requests.begin(None)  # what changed since the last request was not this one's doing
             guard.quietly(ledger, ledger.settle_writes)
+        if engines.was_reset and not requests.is_any_running():
+            guard.quietly(ledger, self.observer.after_django_reset)
         if source is not None and not self._has_served:
             self._has_served = True
             guard.quietly(ledger, _note_that_it_served)

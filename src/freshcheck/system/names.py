@@ -31,10 +31,8 @@ CONFIG_SUFFIXES = _words(".json .json5 .jsonc .toml .yaml .yml .ini .cfg .conf .
 TEMPLATE_SUFFIXES = _words(".html .htm .jinja .jinja2 .j2 .mako .tmpl .tpl .sql .graphql .xml")
 _RENDERED_SUFFIXES = _words(".html .htm .djhtml .jinja .jinja2 .j2 .txt .xml .eml .mjml")
 _SERVED_FOLDERS = _words("static public") | OUTPUT_FOLDERS
-ASSET_SUFFIXES = _words(
-    ".css .scss .js .mjs .jsx .ts .tsx .vue .map .png .jpg .jpeg .gif .svg .ico .webp .woff"
-    " .woff2 .ttf .pdf"
-)
+MEDIA_SUFFIXES = _words(".png .jpg .jpeg .gif .svg .ico .webp .woff .woff2 .ttf .pdf")
+ASSET_SUFFIXES = MEDIA_SUFFIXES | _words(".css .scss .js .mjs .jsx .ts .tsx .vue .map")
 NATIVE_SUFFIXES = _words(".c .h .cc .cpp .cxx .hpp .pyx .pxd .pxi .rs .go .zig .f90")
 PROGRAM_SUFFIXES = NATIVE_SUFFIXES | _words(
     ".js .mjs .cjs .jsx .ts .mts .tsx .rb .php .java .kt .cs .ex .exs .swift .lua"
@@ -55,6 +53,7 @@ _TOOLING = (
     r"|\.?ruff\.toml|mkdocs\.yml|package(-lock)?\.json|[jt]sconfig.*\.json|pnpm-lock\.yaml|.*\.lock"
     r"|(docker-)?compose.*\.ya?ml|Dockerfile.*|\.(git|docker)\w+|\.editorconfig|\.mcp\.json"
     r"|\.pre-commit-config\.yaml|\.python-version|(GNU)?[Mm]akefile|\.?[Jj]ustfile|Procfile.*|Pipfile"
+    r"|.*\.Dockerfile"
     r"|Taskfile\.ya?ml|Jenkinsfile|MANIFEST\.in|CODEOWNERS|\.flake8|\.?pylintrc|\.coveragerc)$"
 )
 _DOTENV_EXAMPLE = r"[._-](example|sample|template|dist)$"

@@ -192,7 +192,8 @@ class Guesses:
             return not names.base(path).lower().startswith("readme")
         if self._in_scanned(path):
             return not path.endswith(".py") and not names.base(path).lower().startswith("readme")
-        if path.endswith(".py") or names.is_doc(path) or names.is_tooling(path):
+        is_code_or_media = path.endswith(".py") or names.suffix(path) in names.MEDIA_SUFFIXES
+        if is_code_or_media or names.is_doc(path) or names.is_tooling(path):
             return named and bool(self._mentions.calls_at_boot(names.base(path)))
         return named or _is_settings(path) or self._may_be_rendered(path)
 

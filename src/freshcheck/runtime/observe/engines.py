@@ -5,6 +5,7 @@ Django has no public way to ask, so a release that renames these parts is taken 
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Hashable, Iterator
 from types import FrameType
@@ -14,6 +15,8 @@ from weakref import WeakKeyDictionary
 from ..ledger import requests
 
 _names: WeakKeyDictionary[Any, Hashable] = WeakKeyDictionary()
+#: Whether Django has emptied a cache of templates, since this was last set to False.
+was_reset = False
 
 
 def name_of(engine: object, calls: Hashable) -> Hashable:
@@ -45,6 +48,23 @@ def cache_of(frame: FrameType | None, calls: Hashable) -> Hashable:
             break
         frame = frame.f_back
     return None
+
+
+@functools.cache
+def watch_django_resets() -> None:
+    """Call as Django loads a template, so that its caching loader has been imported."""
+    loader: Any = getattr(sys.modules.get("django.template.loaders.cached"), "Loader", None)
+    if not hasattr(loader, "reset"):
+        return
+    original = loader.reset
+
+    @functools.wraps(original)
+    def reset(self: object) -> None:
+        global was_reset
+        original(self)
+        was_reset = True
+
+    loader.reset = reset
 
 
 def django_caches_without(path: str) -> Iterator[Hashable]:

@@ -41,6 +41,7 @@ class Observer:
         """`on_program` hears the arguments and folder of each program that the boot runs."""
         self._ledger, self._on_program = ledger, on_program
         self._rendered = RenderedOutput(ledger)
+        self._django_templates: set[str] = set()
         self._zones = ledger.zones
         self._scans = Scans(ledger)
         self.caches = caches.Caches(ledger)
@@ -195,10 +196,25 @@ class Observer:
             return
         if caller.engine and grip is Grip.MAYBE:
             self._rendered.loading(path, digest)
-        if caller.engine and caller.package == "django" and path in self._ledger.contents:
-            for name in engines.django_caches_without(path):
-                self._ledger.release(path, ("django", name))
+        if caller.engine and caller.package == "django":
+            engines.watch_django_resets()
+            if path in self._ledger.contents:
+                self._release_from_django(path)
+            self._django_templates.add(path)
         self._ledger.take(path, Kind.FILE, caller.site, grip, digest)
+
+    def after_django_reset(self) -> None:
+        """Let go of the edited templates that Django has dropped. Call between two requests."""
+        engines.was_reset = False
+        for path in list(self._django_templates):
+            entry, digest = self._ledger.contents.get(path), self._ledger.disk.digest(path)
+            if entry and entry.outdated(digest):
+                self._rendered.loading(path, digest)
+                self._release_from_django(path)
+
+    def _release_from_django(self, path: str) -> None:
+        for name in engines.django_caches_without(path):
+            self._ledger.release(path, ("django", name))
 
     def _looked_for(self, frame: FrameType | None, target: object, found: bool) -> None:
         question = None if self._ledger.booting else _question(frame, target)
