@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import os
 import shlex
 import sqlite3
+import tempfile
 
 import duckdb
 import pytest
@@ -401,3 +403,27 @@ def test_a_copy_that_does_not_fit_is_refused_and_leaves_nothing(project):
     assert snapshot(file, project.root / "media") == before
     assert not list(temporary.iterdir())
     assert not list((project.root / ".freshcheck/sandboxes").iterdir())
+
+
+POOL = """
+    import multiprocessing, subprocess, sys
+    from multiprocessing.shared_memory import SharedMemory
+
+    if __name__ == "__main__":
+        with multiprocessing.Pool(1) as pool:
+            SharedMemory(create=True, size=8).unlink()
+            print("sum", pool.apply(sum, [[1, 2]]))
+        print("timeout", subprocess.run(["timeout", "0.01", "sleep", "600"]).returncode)
+        subprocess.run(["rm", sys.argv[1]])
+"""
+
+
+@pytest.mark.parametrize("machine", ["linux"], indirect=True)
+def test_shared_memory_and_signals_serve_only_its_own_processes(machine):
+    machine.write({"pool.py": POOL}).commit()
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as cache:
+        command = ("python", "pool.py", cache.name)
+        run = machine.freshcheck("exec", "--sandbox", "--no-server", "--", *command)
+        assert os.path.exists(cache.name)
+    assert run.out == "sum 3\ntimeout 124\n", run
+    assert f"refused a write to {cache.name}. " in said(run), run

@@ -9,7 +9,7 @@ import pytest
 from freshcheck.config import Config
 from freshcheck.data.permissions import Allowed, Permissions, Refusal, RefusedError
 from freshcheck.errors import UsageError
-from freshcheck.services.host.seccomp import Connection, Write
+from freshcheck.services.host.seccomp import Connection, Signal, Write
 from tests.scratch import free_port
 
 ROOT, COPY = Path("/srv/code/shop"), Path("/srv/copies/shop")
@@ -41,6 +41,9 @@ def offered(permissions, question, *details):
         ((), "/srv/code/a.log", "change", "/srv/code/a.log"),
         ((), "/tmp/a.log", "change", "/tmp/a.log"),
         ((), "/usr", "mkdir", None),
+        ((), "/dev/shm/sem.new", "change", None),
+        ((), "/dev/shm/cache", "mkdir", "/dev/shm/cache/"),
+        ((), "/dev/shm/cache/a", "change", "/dev/shm/cache/"),
         ((), "/srv/uploads/missing", "remove", None),
         (("/srv/uploads",), "/srv/uploads/deep/a.png", "change", None),
         (("/srv/uploads",), "/srv/uploads-old/a.png", "change", "/srv/uploads-old/"),
@@ -48,7 +51,8 @@ def offered(permissions, question, *details):
         (("~/files",), str(Path.home().resolve() / "files/a.png"), "change", None),
     ],
 )
-def test_a_write(entries, path, action, entry):
+def test_a_write(monkeypatch, entries, path, action, entry):
+    monkeypatch.setattr(os, "access", lambda path, mode: True)
     assert offered(allowing(*entries), "write", path, action) == entry
 
 
@@ -73,6 +77,15 @@ def test_a_datagram(entries, host, port, entry):
     assert offered(allowing(*entries), "connection", host, port, False) == entry
 
 
+def test_a_write_that_the_app_does_without_anyway_is_not_reported(monkeypatch):
+    permissions = allowing()
+    assert permissions.decide(Write("/srv/lib/__pycache__/a.pyc", "change")) == errno.EACCES
+    assert permissions.decide(Write("/var/lib/libuuid/clock.txt", "change")) == errno.EACCES
+    monkeypatch.setattr(os, "access", lambda path, mode: False)
+    assert permissions.decide(Write("/var/log/shop/a.log", "change")) == errno.EACCES
+    assert permissions.refusals == []
+
+
 def test_an_allowed_name_allows_its_addresses_and_is_reported():
     permissions = allowing("*.example.com")
     assert offered(permissions, "lookup", "mail.invalid", 25) == "mail.invalid"
@@ -86,13 +99,12 @@ def test_a_neighbour_is_refused_and_a_closed_port_is_only_closed(neighbour):
     permissions = allowing()
     assert permissions.decide(Connection("127.0.0.1", free_port(), True)) == errno.ECONNREFUSED
     assert permissions.decide(Connection("/srv/missing.sock", None, True)) == errno.ENOENT
-    assert permissions.decide(Write("/srv/lib/__pycache__/a.pyc", "change")) == errno.EACCES
     assert permissions.refusals == []
     assert permissions.decide(Connection("127.0.0.1", neighbour.port, True)) == errno.EACCES
     assert permissions.decide(Connection(neighbour.path, None, True)) == errno.EACCES
     entries = [each.entry for each in permissions.refusals]
     assert entries == [f"127.0.0.1:{neighbour.port}", neighbour.path]
-    assert offered(permissions, "signal", os.getpid()) == ""
+    assert permissions.decide(Signal(os.getpid())) == errno.EACCES
 
 
 @pytest.mark.parametrize(("entry", "outcome"), [("localhost", ""), ("localhost:5432", None)])

@@ -24,15 +24,18 @@ from ..config import Config
 from ..errors import UsageError
 from ..protocol import ENV_SANDBOX
 from ..services.host import linux, ports, processes
-from ..services.host.seccomp import Connection, Write
-from ..system import hosts
+from ..services.host.seccomp import Attempt, Signal, Write
+from ..system import disk, hosts
 
 _HOST_AND_PORT = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:/\s]+))(?::(?P<port>\d+))?")
-# The C library asks these for the names of hosts and users, and `syslog` writes to the last two.
+# System libraries ask these for the names of hosts and users and for UUIDs, or log to them.
 _SYSTEM_SOCKETS = (
     *("/run/nscd/", "/run/avahi-daemon/", "/var/lib/sss/", "/run/systemd/resolve/"),
-    *("/run/systemd/userdb/", "/run/systemd/journal/", "/dev/log"),
+    *("/run/systemd/userdb/", "/run/systemd/journal/", "/dev/log", "/run/uuidd/"),
 )
+# System libraries keep a cache or a counter here, and do without it for any user but root.
+_SYSTEM_CACHES = ("/var/lib/libuuid/", "/var/cache/fontconfig/")
+_SHARED_MEMORY = Path("/dev/shm")
 _DNS = 53
 
 
@@ -141,6 +144,7 @@ class Permissions:
         self.own_ports: set[int] = set()  # on which the command listens for the sandbox
         self._root, self._own_folders = config.root, own_folders
         self._resolved: dict[str, str] = {}  # the allowed name that each address stands for
+        self._others_memory = disk.names_in(str(_SHARED_MEMORY))
         self._databases: dict[int | str, str] = {}  # the kind, by port and by socket's name
 
     def close_database(self, kind: str, port: int, socket_name: str) -> None:
@@ -162,15 +166,25 @@ class Permissions:
         exists = os.path.lexists(path)
         if (action == "mkdir" and exists) or (action == "remove" and not exists):
             return  # it fails by itself
-        if "__pycache__" in Path(path).parts:  # Python goes on without bytecode
-            raise RefusedError("The sandbox writes no bytecode here.")
+        if "__pycache__" in Path(path).parts or path.startswith(_SYSTEM_CACHES):
+            raise RefusedError("The sandbox writes no cache here.")  # the app goes on without it
+        if action != "mkdir" and self._is_own_memory(Path(path)):
+            return
         path = self._unmoved(path)
         if entry := self.allowed.entry_for(Path(path)):
             self.uses.append(entry)
             return
+        if _is_out_of_reach(Path(path)):  # it fails outside a sandbox too
+            raise RefusedError(os.strerror(errno.EACCES))
         # A file seldom comes alone, so its folder is offered, unless that holds much else.
         folder = Path(path).parent
-        shared = (self._root, Path.home(), Path("/tmp"), Path(tempfile.gettempdir()))
+        shared = (
+            self._root,
+            Path.home(),
+            Path("/tmp"),
+            Path(tempfile.gettempdir()),
+            _SHARED_MEMORY,
+        )
         if action == "mkdir":
             entry = f"{path}/"
         elif any(each.is_relative_to(folder) for each in shared):
@@ -178,6 +192,10 @@ class Permissions:
         else:
             entry = f"{folder}/"
         raise self.refuse(f"a write to {path}", entry)
+
+    def _is_own_memory(self, path: Path) -> bool:
+        """`multiprocessing` needs new files in /dev/shm. What was there already is another's."""
+        return path.parent == _SHARED_MEMORY and path.name not in self._others_memory
 
     def require_lookup(self, host: str, port: int | None) -> None:
         """A refused name is not even looked up."""
@@ -208,11 +226,13 @@ class Permissions:
             raise RefusedError(os.strerror(errno.ECONNREFUSED), errno.ECONNREFUSED)
         raise self.refuse(f"a connection to {_spelled(host, port)}", _spelled(host, port))
 
-    def decide(self, attempt: Connection | Write) -> int:
+    def decide(self, attempt: Attempt) -> int:
         """For the kernel: 0, or the error number."""
         try:
             if isinstance(attempt, Write):
                 self.require_write(*attempt)
+            elif isinstance(attempt, Signal):
+                self.require_signal(attempt.pid)
             elif attempt.is_stream or self._entry_for(attempt.host, attempt.port):
                 self.require_connection(*attempt)
             else:
@@ -281,6 +301,12 @@ class Permissions:
             if any(Path(address).is_relative_to(folder) for folder in self._own_folders):
                 return True
         return False
+
+
+def _is_out_of_reach(path: Path) -> bool:
+    """Whether this user may change neither the path nor the nearest folder above it that exists."""
+    folder = next(each for each in path.parents if os.path.exists(each))
+    return not (os.access(path, os.W_OK) or os.access(folder, os.W_OK))
 
 
 def _is_taken(host: str, port: int) -> bool:

@@ -105,7 +105,8 @@ def written_path(name: str, start: str, *, follows: bool) -> str | None:
     `follows` says whether the write goes through a link at the end. None for the kernel's own
     files, which are another thing in each process.
     """
-    if os.path.normpath(name).startswith(("/dev/", "/proc/")):
+    plain = os.path.normpath(name)
+    if plain.startswith(("/dev/", "/proc/")) and not plain.startswith("/dev/shm/"):
         return None
     path = os.path.join(start, name)
     folder, last = os.path.split(path.rstrip(os.sep))

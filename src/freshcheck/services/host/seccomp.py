@@ -1,10 +1,10 @@
-"""Linux's seccomp: a thread's processes wait for this process before they connect or write.
+"""Linux's seccomp: a thread's processes wait for this process to connect, write or signal.
 
 Landlock's own rules for connections know a port and no host, are fixed before the app starts, and
 on most kernels leave out Unix sockets. A decision for each call can tell the app's own listeners
 from its neighbours'. Once the deciding process is gone, each such call fails. Writes are Landlock's
 to refuse, but it tells nobody what it refused, and it lets a file's mode and times be changed.
-See seccomp_unotify(2).
+It holds signals only since Linux 6.12. See seccomp_unotify(2).
 """
 
 from __future__ import annotations
@@ -45,8 +45,15 @@ class Write(NamedTuple):
     action: str  # "change", "replace", "remove" or "mkdir"; only the first follows a link
 
 
+class Signal(NamedTuple):
+    """Whom a process is about to signal: a process, or the leader of a group."""
+
+    pid: int
+
+
+Attempt = Connection | Write | Signal
 #: Returns 0 to let the call go ahead, or else its error number.
-Decide = Callable[[Connection | Write], int]
+Decide = Callable[[Attempt], int]
 
 
 class _Call(NamedTuple):
@@ -64,6 +71,7 @@ class _Call(NamedTuple):
 _CALLS = {
     "connect": _Call(42, 203, address=1),
     "sendto": _Call(44, 206, address=4),
+    "kill": _Call(62, 129),
     "open": _Call(2, None, "change", (0,), flags=1),
     "openat": _Call(257, 56, "change", (1,), is_at=True, flags=2),
     "creat": _Call(85, None, "change", (0,)),
@@ -179,12 +187,25 @@ class Doorkeeper:
                 fcntl.ioctl(self._listener, _SEND, bytearray(response))
 
     def _judge(self, thread: int, heard: _Call, arguments: Sequence[int]) -> int:
-        read = _writes if heard.address is None else _connections
         try:
-            return next(filter(None, map(self._decide, read(thread, heard, arguments))), 0)
+            for attempt in _attempts(thread, heard, arguments):
+                if error := self._decide(attempt):
+                    return error
         except Exception:
             # A write that cannot be judged still has to get past Landlock.
-            return 0 if heard.address is None else errno.EACCES
+            return 0 if heard.paths else errno.EACCES
+        return 0
+
+
+def _attempts(thread: int, heard: _Call, arguments: Sequence[int]) -> Iterator[Attempt]:
+    if heard.paths:
+        yield from _writes(thread, heard, arguments)
+    elif heard.address is not None:
+        yield from _connections(thread, heard, arguments)
+    else:
+        pid, number = (ctypes.c_int(each).value for each in arguments[:2])
+        if pid and number:  # pid 0 is its own group, and signal 0 only asks
+            yield Signal(abs(pid))
 
 
 def _memory(thread: int, pointer: int, length: int) -> bytes:
