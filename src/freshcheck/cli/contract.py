@@ -43,8 +43,8 @@ def contract(as_json: bool, **flags: Any) -> int:
     """Restart the server, and hold its answers to the OpenAPI description.
 
     Requests come from the saved checks and the description's examples. Missing ids are taken from
-    other answers, and other missing values are generated. Only GET, HEAD and OPTIONS are sent,
-    unless --method asks for more, or --sandbox for all.
+    other answers, and other missing values are generated; such requests go to a sandbox. Only GET,
+    HEAD and OPTIONS are sent, unless --method asks for more, or --sandbox for all.
     With --base, changes that break clients fail the check.
     """
 

@@ -58,7 +58,10 @@ server = _all(
     ),
     click.option("--isolated", is_flag=True, help="Boot a private copy on a free port."),
     click.option(
-        "--sandbox/--no-sandbox", default=None, help="Run on throwaway copies of the data."
+        "--sandbox/--no-sandbox",
+        default=None,
+        help="Run on copies of the files and the data. --no-sandbox accepts the real data, also "
+        "for the old code and for requests that freshcheck picks.",
     ),
     click.option("--empty", is_flag=True, help="A sandbox whose databases start from nothing."),
     takeover,
