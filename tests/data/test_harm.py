@@ -121,6 +121,35 @@ def test_with_no_sandbox_contract_sends_only_examples_unless_told_otherwise(proj
     assert snapshot(file) != before
 
 
+SESSIONS = """
+    from flask import abort, request
+
+    signed_in = []
+
+    @app.post("/login")
+    def login():
+        signed_in.append(str(id(request)))
+        return {"ok": True}, {"Set-Cookie": f"session={signed_in[-1]}"}
+
+    @app.before_request
+    def require_login():
+        if request.path.startswith("/items") and request.cookies.get("session") not in signed_in:
+            abort(401)
+"""
+
+
+def test_contract_logs_in_on_the_copy_too(project):
+    file = todos(project.root / "todos.db")
+    describe(project, {"/items": "get", "/items/{id}/delete": "get"})
+    flask(project, TODOS + SESSIONS)
+    with (project.root / "freshcheck.toml").open("a") as settings:
+        print('[logins.ada]\nsteps = [{ path = "/login", method = "POST" }]', file=settings)
+    before = snapshot(file)
+    run = project.freshcheck("contract", "--json", "--as", "ada")
+    assert [each["status"] for each in run.json["operations"]] == [200, 200], run
+    assert snapshot(file) == before
+
+
 PRUNING = """
     import pathlib
     from flask import Flask
@@ -145,7 +174,7 @@ def test_the_old_code_cannot_prune_a_folder(machine):
     assert run.verdict == VERIFIED, run
     run = machine.probe("/value", "--changed", "$.keep")
     assert snapshot(folder) == before
-    assert run.verdict == UNPROVEN and f"refused a write to {folder}/0.tar" in run.out, run
+    assert run.verdict == UNPROVEN and f"refused the deletion of {folder}/0.tar" in run.out, run
 
 
 PRUNING_ROWS = """
@@ -405,6 +434,35 @@ def test_a_copy_that_does_not_fit_is_refused_and_leaves_nothing(project):
     assert not list((project.root / ".freshcheck/sandboxes").iterdir())
 
 
+LATER = """
+    import subprocess
+    from flask import Flask
+
+    app = Flask(__name__)
+
+    def answer():
+        return {"value": "old"}
+
+    @app.get("/read")
+    def read():
+        return answer()
+
+    @app.get("/export")
+    def export():
+        subprocess.Popen("sleep 600; rm todos.db", shell=True)
+        return answer()
+"""
+
+
+def test_a_get_that_leaves_a_process_running_gets_a_sandboxed_probe(project):
+    flask(project, LATER).configure(command="gunicorn app:app --bind 127.0.0.1:{port}").commit()
+    project.edit("app.py")
+    run = project.freshcheck("diff", "--json")
+    is_sandboxed = {each["path"]: "--sandbox" in each["probe"] for each in run.json["requests"]}
+    assert is_sandboxed == {"/read": False, "/export": True}, run
+    assert "refused" not in run.out
+
+
 POOL = """
     import multiprocessing, subprocess, sys
     from multiprocessing.shared_memory import SharedMemory
@@ -426,4 +484,4 @@ def test_shared_memory_and_signals_serve_only_its_own_processes(machine):
         run = machine.freshcheck("exec", "--sandbox", "--no-server", "--", *command)
         assert os.path.exists(cache.name)
     assert run.out == "sum 3\ntimeout 124\n", run
-    assert f"refused a write to {cache.name}. " in said(run), run
+    assert f"refused the deletion of {cache.name}. " in said(run), run

@@ -40,6 +40,7 @@ def offered(permissions, question, *details):
         ((), "/srv/code/shop/a.log", "change", "/srv/code/shop/a.log"),
         ((), "/srv/code/a.log", "change", "/srv/code/a.log"),
         ((), "/tmp/a.log", "change", "/tmp/a.log"),
+        ((), "/srv/code/shop/.git/index.lock", "change", ""),
         ((), "/usr", "mkdir", None),
         ((), "/dev/shm/sem.new", "change", None),
         ((), "/dev/shm/cache", "mkdir", "/dev/shm/cache/"),

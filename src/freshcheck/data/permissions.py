@@ -191,7 +191,10 @@ class Permissions:
             entry = path
         else:
             entry = f"{folder}/"
-        raise self.refuse(f"a write to {path}", entry)
+        if ".git" in Path(path).parts:
+            entry = ""
+        what = "the deletion of" if action == "remove" else "a write to"
+        raise self.refuse(f"{what} {path}", entry)
 
     def _is_own_memory(self, path: Path) -> bool:
         """`multiprocessing` needs new files in /dev/shm. What was there already is another's."""

@@ -21,7 +21,7 @@ from .. import protocol, state
 from ..change.versions import Version
 from ..config import Config
 from ..errors import NoSandboxError, UsageError
-from ..services.host import spawning
+from ..services.host import processes, spawning
 from ..services.host.jail import Jail
 from ..services.launches import BOOTSTRAP
 from ..system import envfiles, hosts, mailbox, store
@@ -131,12 +131,17 @@ class Sandbox:
                 remove_folder(self.folder)
 
     def footprint(self) -> object:
-        """A value that changes when the app writes, sends or reaches for anything but a log."""
+        """A value that changes when the app writes, sends or reaches for anything but a log.
+
+        It also changes when the app leaves a new process running, which may write later.
+        """
         attempts = len(self.mail) + len(self.permissions.refusals) + len(self.permissions.uses)
         files = (*_signatures(self.tree.top), *_signatures(self.storage / "data"))
         with self._lock:
             writes = self._postgres.writes() + self._mysql.writes()
-        return attempts, frozenset(files), writes
+        found = processes.with_variable(protocol.ENV_SANDBOX)
+        running = frozenset(process.pid for process, env in found if self.holds(env))
+        return attempts, frozenset(files), writes, running
 
     def real_database(self, copy: str) -> str:
         """The SQLite file that this one stands in for."""
@@ -172,6 +177,7 @@ class Sandbox:
         moved["UV_NO_SYNC"] = "1"
         moved["GIT_OPTIONAL_LOCKS"] = "0"  # or `git status` would try to write the real index
         moved["TMPDIR"] = str(self.folder / "tmp")
+        moved["XDG_RUNTIME_DIR"] = str(self.folder)  # for sockets, such as gunicorn's own
         if not self.permissions.allowed.entry_for(self._real_cache()):
             moved["XDG_CACHE_HOME"] = str(self.storage / "cache")
             moved["UV_CACHE_DIR"] = str(self.storage / "cache" / "uv")

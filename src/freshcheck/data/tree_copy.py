@@ -78,8 +78,9 @@ class TreeCopy:
                     copy_database(self.real_top / name, self.top / name)
             self._put_in(versions)
         except OSError as error:
+            temporary = self._folder.parents[2]  # above the run's folder and the sandbox's
             raise NoSandboxError(
-                f"The project could not be copied to {self._folder}: {error}.",
+                f"The project could not be copied to {temporary}: {error.strerror}.",
                 next="Free some space there, or set TMPDIR to a folder that has more.",
             ) from None
 
