@@ -247,7 +247,7 @@ def test_the_old_code_gets_the_library_from_before_a_rebuild_by_hand(project, so
     project.env["CFLAGS"] = "-O0"
     build(project, *command.split())
     project.edit(*files)
-    assert project.probe(*ASK).verdict == STALE
+    assert project.probe(*ASK, *["--sandbox"] * (source == "C")).verdict == STALE
 
     build(project, *command.split())
     assert project.probe("/value", "--expect", "$.same == 1").verdict == UNPROVEN

@@ -89,8 +89,7 @@ def of_answer(
     elif report:
         ignore = Patterns(config.ignore)
         faults += (f for f in packages.faults(config.root, report) if not ignore.match(f.path))
-        if config.tree == config.root:
-            old_products.keep(config.root, report)
+        old_products.keep(config.root, report)
     if report and report.shadowed:
         notes += (shadow_note(report.shadowed),)
     return Freshness(tuple(faults), stamp, report, notes)

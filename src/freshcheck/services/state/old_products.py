@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,8 +38,10 @@ def keep(root: Path, report: Report) -> None:
     """Copy each built file that the process took, unless that was done before."""
     behind = {fault.path for fault in report.faults if fault.cause is Cause.UNBUILT}
     for taken in report.inputs:
-        if taken.built_from and _is_in_the_tree(taken.path) and taken.path not in report.written:
-            with contextlib.suppress(OSError, GitError):  # the old code then goes without it
+        if not taken.built_from or taken.path in report.written or not _is_in_the_tree(taken.path):
+            continue
+        with contextlib.suppress(OSError, GitError):  # the old code then goes without it
+            if _is_as_in(root, Path(report.root), (taken.path, *taken.built_from)):
                 _keep(root, taken, behind)
 
 
@@ -78,6 +80,13 @@ def _stand_ins(root: Path, path: str) -> Iterator[str]:
 
 def _is_in_the_tree(path: str) -> bool:
     return not (os.path.isabs(path) or path.startswith("..") or "site-packages/" in path)
+
+
+def _is_as_in(root: Path, tree: Path, paths: Iterable[str]) -> bool:
+    """A sandbox's copy of a file has the original's time, unless it was taken back or rebuilt."""
+    if tree == root:
+        return True
+    return all((root / p).stat().st_mtime_ns == (tree / p).stat().st_mtime_ns for p in paths)
 
 
 def _keep(root: Path, product: Input, behind: set[str]) -> None:
