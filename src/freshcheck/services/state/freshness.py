@@ -148,7 +148,7 @@ def _by_build(config: Config, stamp: Stamp) -> Fault:
 def remedy(config: Config, fault: Fault) -> str:
     """What clears the fault. Empty where a plain restart does."""
     if fault.cause is Cause.WORKER:
-        return "Restart that worker, or have `freshcheck up --takeover` replace it."
+        return "Restart that worker. For a known queue, `freshcheck up --takeover` replaces it."
     if fault.cause is Cause.COPY and config.restart_command:
         return "Have `restart-command` rebuild or re-sync the server's copy of the tree."
     if fault.cause is Cause.COPY:
