@@ -177,6 +177,21 @@ def test_a_dev_database_that_is_brought_into_a_temporary_folder_is_not_written(p
     assert file.read_bytes() == content
 
 
+def test_a_package_is_compiled_once_and_again_after_an_upgrade(project):
+    def imported():
+        run = project.freshcheck("exec", "--no-server", "--sandbox", "--", "python", "-c", script)
+        assert run.code == 0, run
+        return run.out.strip(), "SyntaxWarning" in run.err
+
+    packages = project.commit().beside("site-packages")
+    script = f"import sys; sys.path.append('{packages.root}'); import library"
+    packages.write({"library.py": "print(1 is 1)"})  # the compiler warns of this
+    assert [imported(), imported()] == [("True", True), ("True", False)]
+    packages.write({"library.py": "print(1 is 2)"})
+    assert imported() == ("False", True)
+    assert [each.name for each in packages.root.iterdir()] == ["library.py"]
+
+
 def test_a_copy_can_be_vacuumed(project):
     shops.on_sqlite(project)
     script = "import store; store.run('vacuum')"

@@ -43,7 +43,9 @@ class Sandbox:
         #: For the copy of the tree, and for whatever else is large.
         self.storage = originals.storage / self.folder.name
         self.tree = TreeCopy(config.root, self.storage / "tree")
+        self._bytecode = state.folder(config.root, "__pycache__").resolve()  # of packages
         self._writable = [
+            self._bytecode,
             *(self.folder, self.tree.top, self.storage / "data", self.storage / "cache"),
             *(Path(mailbox.user_box()).resolve(), state.folder(config.root, "logs").resolve()),
         ]
@@ -228,6 +230,7 @@ class Sandbox:
             "holds_files": bool(self._jail and self._jail.holds_files),
             "holds_connections": bool(self._jail and self._jail.holds_connections),
             "own_folders": [str(folder) for folder in self._writable],
+            "bytecode": str(self._bytecode),
             "real_top": str(self.tree.real_top),
             "top": str(self.tree.top),
             "root": str(self.tree.root),

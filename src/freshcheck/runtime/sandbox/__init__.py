@@ -13,7 +13,18 @@ from functools import partial
 from typing import Any
 
 from ..adapters.registry import Patch, when_imported
-from . import files, mail, mysql, network, other_databases, postgres, redis, sqlite, subprocesses
+from . import (
+    files,
+    mail,
+    mysql,
+    network,
+    other_databases,
+    packages,
+    postgres,
+    redis,
+    sqlite,
+    subprocesses,
+)
 from .line import ask
 
 
@@ -24,6 +35,7 @@ def install() -> None:
         _patch_all(driver.PATCHES)
     if not rules["refuses"]:
         return
+    packages.keep_bytecode_in(rules["bytecode"])
     files.guard_writes(rules["own_folders"])
     sqlite.guard_other_ways(is_held_by_the_kernel=rules["holds_files"])
     network.guard()
