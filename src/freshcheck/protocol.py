@@ -111,9 +111,12 @@ class Anchor(str, enum.Enum):
     GONE = "gone"  # nowhere: it names a deleted branch, which only the old code can be seen to take
     START = "start"  # first in the node's `block`
     END = "end"  # last in the node's `block`; for "handlers", when no handler matched
+    READ = "read"  # when a name or an attribute gives the declaration that `block` names
 
 
 TEMPLATE = "template"  # the `node` of a mark in a template
+FILE = "file"  # the `node` of a mark that fires when its file is opened for reading
+SETTING = "setting"  # of one that fires when Django's settings or Flask's config give its name
 
 
 class When(str, enum.Enum):
@@ -142,6 +145,11 @@ class Mark(NamedTuple):
     place: Anchor = Anchor.BEFORE
     block: str = ""
 
+    @classmethod
+    def of(cls, fields: Sequence[Any]) -> Mark:
+        path, node, span, place, block = fields
+        return cls(path, node, tuple(span), Anchor(place), block)
+
 
 class Plan(NamedTuple):
     """What the command asks of the worker that gets one request."""
@@ -155,6 +163,8 @@ class Plan(NamedTuple):
     log_out: tuple[str, ...] = ()  # with `hello`: end these sessions
     routes: bool = False  # with `hello`: list the app's routes
     templates: tuple[str, ...] = ()  # with `hello`: these were edited, so empty the engines' caches
+    tests: tuple[str, ...] = ()  # for a command: run no tests but these, by id, class or file
+    is_a_rerun: bool = False  # for a command on old code: report a module that fails to import
 
     def dumps(self) -> str:
         nested = {"marks": [mark._asdict() for mark in self.marks], "sources": dict(self.sources)}
@@ -177,6 +187,8 @@ class Plan(NamedTuple):
             log_out=tuple(data.get("log_out", ())),
             routes=data.get("routes", False),
             templates=tuple(data.get("templates", ())),
+            tests=tuple(data.get("tests", ())),
+            is_a_rerun=data.get("is_a_rerun", False),
         )
 
 
@@ -189,6 +201,33 @@ class Crash(NamedTuple):
     line: int
     function: str  # empty in a template
     caused_status: bool  # the response's status is its doing, so it did not come after or beside
+
+
+class Raised(NamedTuple):
+    """A canary whose statement raised each time that it was reached, and so has not fired."""
+
+    mark: Mark
+    error: str
+    is_an_answer: bool  # a test caught it, or a framework did and it was raised on purpose
+
+    @classmethod
+    def of(cls, fields: Sequence[Any]) -> Raised:
+        return cls(Mark.of(fields[0]), *fields[1:])
+
+
+class Tested(NamedTuple):
+    """One test of a command, or a module or a class of tests that could not be set up."""
+
+    id: str
+    passed: bool | None  # None if it was skipped or broken off
+    error: str
+    fired: tuple[int, ...]  # positions in the plan's marks
+    raised: tuple[Raised, ...]
+
+    @classmethod
+    def of(cls, fields: Sequence[Any]) -> Tested:
+        name, passed, error, fired, raised = fields
+        return cls(name, passed, error, tuple(fired), tuple(map(Raised.of, raised)))
 
 
 class Job(NamedTuple):
@@ -303,6 +342,9 @@ class Report(NamedTuple):
     effects: Recorded | None = None  # None if it did not watch for them
     service: str = ""  # its name, in a service or a worker
     jobs: tuple[Job, ...] = ()
+    raised: tuple[Raised, ...] = ()
+    tests: tuple[Tested, ...] = ()
+    broke_import: bool = False  # a crash came from importing one of the project's modules
     unserved: bool = False  # no request has reached the app, in any process of its launch
 
     def dumps(self) -> str:
@@ -330,10 +372,9 @@ class Report(NamedTuple):
             )._replace(built_from=tuple(i.get("built_from", ())))
             for i in data["inputs"]
         )
-        data["unwatched"] = tuple(
-            Mark(path, node, tuple(span), Anchor(place), block)
-            for path, node, span, place, block in data.get("unwatched", ())
-        )
+        data["unwatched"] = tuple(map(Mark.of, data.get("unwatched", ())))
+        data["raised"] = tuple(map(Raised.of, data.get("raised", ())))
+        data["tests"] = tuple(map(Tested.of, data.get("tests", ())))
         data["crashes"] = tuple(Crash(*crash) for crash in data.get("crashes", ()))
         data["jobs"] = tuple(Job(*job) for job in data.get("jobs", ()))
         data["routes"] = tuple(map(Route.of, data.get("routes", ())))

@@ -36,22 +36,28 @@ def folder(root: Path, name: str = "") -> Path:
     return top / name
 
 
-def save(path: Path, data: dict[str, Any]) -> None:
-    store.write(str(path), json.dumps({"format": FORMAT, **data}, indent=1).encode() + b"\n")
+def save(path: Path, data: dict[str, Any], *, version: int = FORMAT) -> None:
+    """`version` is for a file whose format has moved on without the others."""
+    store.write(str(path), json.dumps({"format": version, **data}, indent=1).encode() + b"\n")
 
 
 def load(path: Path) -> dict[str, Any]:
+    return load_up_to(path, FORMAT)[1]
+
+
+def load_up_to(path: Path, newest: int) -> tuple[int, dict[str, Any]]:
+    """The file's format, and the rest of it."""
     try:
         data = json.loads(path.read_bytes())
         version = data["format"]
-        newer = version > FORMAT
+        newer = version > newest
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError, RecursionError):
         raise UsageError(f"{path} is truncated or damaged.", next=f"Delete {path}.") from None
     if newer:
         raise NewerFormatError(
-            f"{path} has format {version}, and this freshcheck reads up to {FORMAT}.",
+            f"{path} has format {version}, and this freshcheck reads up to {newest}.",
             next="Upgrade freshcheck.",
         )
-    return {key: value for key, value in data.items() if key != "format"}
+    return version, {key: value for key, value in data.items() if key != "format"}

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from freshcheck.change.astdiff.compare import compare_source
-from freshcheck.runtime.canary.instrument import FIRE, instrument
+from freshcheck.runtime.canary.instrument import BEGIN, FIRE, RAISED, instrument
 
 # `#` becomes a number of its own, `?` one of the inputs, and `@` a block.
 SIMPLE = [
@@ -57,6 +57,8 @@ def run(lines, inputs, canaries=()):
     logged, fired = [], set()
     space = {
         FIRE: fired.add,
+        BEGIN: id,
+        RAISED: id,
         "log": logged.append,
         "call": lambda wanted, function: wanted and function(),
         "suppress": contextlib.suppress,
@@ -64,7 +66,7 @@ def run(lines, inputs, canaries=()):
     exec(instrument(encoded(lines), "app.py", dict(enumerate(c.mark for c in canaries))), space)
     with contextlib.suppress(KeyError):
         space["f"](*inputs)
-    return logged, any(not canaries[n].guards for n in fired)
+    return logged, any(not (canaries[n].guards or canaries[n].is_a_side) for n in fired)
 
 
 def encoded(lines):

@@ -6,7 +6,7 @@ import warnings
 import pytest
 
 from freshcheck.protocol import Anchor, Mark
-from freshcheck.runtime.canary.instrument import FIRE, counterparts, instrument
+from freshcheck.runtime.canary.instrument import BEGIN, FIRE, RAISED, counterparts, instrument
 from freshcheck.system.spans import span_of
 
 
@@ -17,7 +17,7 @@ def mark(source, kind, place=Anchor.BEFORE, block="", nth=0):
 
 def load(source, *marks):
     fired = []
-    space = {FIRE: fired.append}
+    space = {FIRE: fired.append, BEGIN: id, RAISED: id}
     exec(instrument(source, "app.py", dict(enumerate(marks))), space)
     return space, fired
 
@@ -118,7 +118,7 @@ def test_warnings_are_not_repeated():
 def swap(source, marks, pick):
     """Run the plain module, and give the picked functions their twins."""
     fired = []
-    space = {FIRE: fired.append}
+    space = {FIRE: fired.append, BEGIN: id, RAISED: id}
     exec(compile(source, "app.py", "exec", dont_inherit=True), space)
     twins = counterparts(source, "app.py", dict(enumerate(marks)))
     functions = pick(space)

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from freshcheck.stamp import State
-from freshcheck.verify.verdict import Evidence, Ground, Require, Verdict, judge
+from freshcheck.evidence.verdict import Evidence, Ground, Require, Verdict, judge
 
 NOTHING = {field.name: False for field in dataclasses.fields(Evidence)}
 NOTHING |= {"state": State.FRESH, "require": Require.EDIT, "has_edit": True, "flipped": None}

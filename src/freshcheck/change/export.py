@@ -14,14 +14,14 @@ from .versions import Version
 
 
 def old_versions(
-    root: Path, change: Change, *, start: bool = False, scripts: Collection[str] = ()
+    root: Path, change: Change, *, scripts: Collection[str] = ()
 ) -> dict[str, Version]:
-    """As at the base, or at the edit's start.
+    """As at the base, with its tests and docs too.
 
     Those of `scripts` that are new stay, since the old code has to be run somehow.
     """
     tree = change.tree
-    if tree is None or (change.revision is None and not (start and change.start)):
+    if tree is None or change.revision is None:
         raise FreshcheckError(
             f"There is no old code to go back to: {root} has no git commit.",
             next="Commit the old code first, or use --expect.",
@@ -32,8 +32,8 @@ def old_versions(
             next="Commit the submodule's change, or use --expect.",
         )
     old: dict[str, Version] = {}
-    for path in change.differing(start):
-        version = change.old_version(path, start=start)
+    for path in change.differing():
+        version = change.old_version(path)
         if version and (version.exists or path not in scripts):
             old[path] = version
     return old

@@ -193,6 +193,18 @@ class Repository(NamedTuple):
             made += self._run("rev-list", f"--max-age={moment}", *moved_to, "--").decode().split()
         return made
 
+    def commits_by_path(self, old: str, new: str) -> dict[str, list[bool]]:
+        """For each path, the commits that changed it and that only one of the two revisions has.
+
+        Each is True if it is the new one's.
+        """
+        listing = ("log", "--left-right", "--no-renames", "--name-only", "-z", "--format=%x01%m")
+        found: dict[str, list[bool]] = {}
+        for commit in os.fsdecode(self._run(*listing, f"{old}...{new}", "--")).split("\x01")[1:]:
+            for path in filter(None, commit[1:].lstrip("\0\n").split("\0")):
+                found.setdefault(path, []).append(commit[0] == ">")
+        return found
+
     def is_clean(self) -> bool:
         return not self._run("status", "--porcelain")
 

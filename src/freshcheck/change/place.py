@@ -6,6 +6,7 @@ import enum
 from dataclasses import dataclass, field
 
 from ..protocol import Mark
+from ..system import disk
 
 WHOLE_FILE = range(1, 2**31)
 
@@ -26,6 +27,13 @@ class Canary:
     #: For a deleted branch or handler, its ways in, as marks in the old file. It has fired if the
     #: old code fires one of them.
     old_marks: tuple[Mark, ...] = ()
+    #: It is on a part of a changed statement that only sometimes runs, as a side of `or` does.
+    is_a_side: bool = False
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for as long as its line reads the same, wherever that moves."""
+        return disk.digest(self.source.encode(errors="replace"))[:12]
 
 
 class PlaceKind(str, enum.Enum):
@@ -34,6 +42,15 @@ class PlaceKind(str, enum.Enum):
     DECLARATION = "declaration"  # a constant, a field, a decorator, a default
     MIGRATION = "migration"
     FILE = "file"
+
+
+class Use(enum.Enum):
+    """What shows that a declaration was used."""
+
+    READ = "an expression reads its name"
+    CALL = "its function is called, or its template rendered"
+    GONE = "it is removed, and nothing refers to it any more"
+    UNSEEN = "nothing can: it has to be needed"
 
 
 @dataclass(frozen=True)
@@ -52,11 +69,34 @@ class Place:
     entry: Mark | None = None  # fires when the function is called, or the template rendered
     names: frozenset[str] = frozenset()  # by which other code refers to a declaration
     removed: bool = False
+    old: str = ""  # a digest of what the base has in its stead
+    use: Use = Use.UNSEEN
+    is_an_order: bool = False  # it stands for a new order of statements
+    members: tuple[Place, ...] = ()  # of a new class: its header and its fields
+    products: tuple[str, ...] = ()  # the changed files that are built from it
+    #: These are filled in by `Uses.added_to`. One of the marks fires when the place is used.
+    uses: frozenset[Mark] = field(default=frozenset(), compare=False)
+    #: For a file that is read at boot: the entries of the functions beside the code that names it.
+    neighbours: frozenset[Mark] = field(default=frozenset(), compare=False)
+    is_used_by_loading: bool = field(default=False, compare=False)  # it has no line to run
+    #: A copy of the tree may get no old version of it, as of `.env` or of a compiled library.
+    is_unversioned: bool = field(default=False, compare=False)
+    is_called_at_boot: bool = field(default=False, compare=False)
 
     @property
     def id(self) -> str:
-        """Evidence is stored under this, so it ends when the content changes."""
+        """It differs once the place's text does."""
         return f"{self.kind.value} {self.path} {self.name} {self.digest}"
+
+    @property
+    def key(self) -> str:
+        """Evidence is stored under this, so it ends when the old or the new text changes."""
+        return f"{self.id} {self.old}"
+
+    @property
+    def label(self) -> str:
+        """It stays the same for as long as the place differs from the base at all."""
+        return f"{self.name}@{self.path}"
 
     @property
     def runs(self) -> bool:
@@ -78,6 +118,7 @@ class FileChange:
     outside: tuple[int, ...] = ()  # changed lines that can hold no canary
     opaque: bool = False  # not Python, or it does not parse
     certain: bool = True  # False if it counts only once the server is seen to take it
+    is_test: bool = False
     removed: bool = False
     migration: bool = False
     entry: Mark | None = None  # of a template: fires whenever it is rendered

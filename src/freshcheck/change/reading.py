@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +15,18 @@ from ..protocol import Report
 from ..system import disk, names, store
 from ..system.names import Role
 from . import interpreter
+from .built import without_products
 from .pairing import compare_versions
-from .place import WHOLE_FILE, FileChange, Place, PlaceKind
+from .place import WHOLE_FILE, FileChange, Place, PlaceKind, Use
 from .tree import Tree, read_tree
 from .versions import Version
 
 _LINK_HOPS = 8
+_TEST_FUNCTION = re.compile(rb"(?m)^\s*(async )?def test(_|[A-Z])")
+_TEST_TOOL = re.compile(
+    rb"(?m)^(import|from) (pytest|unittest|django\.test|playwright|selenium)\b"
+    rb"|^class \w+\(.*TestCase|^\s+(assert |self\.assert)"
+)
 _LOCK_FILE = re.compile(
     r"(uv|poetry|pdm|Pipfile)\.lock|pylock\.toml|requirements(/\w+|[-.\w]*)\.txt"
 )
@@ -34,8 +40,6 @@ class Change:
     differences: tuple[FileChange, ...] = ()  # with the files that the server may not take
     inputs: frozenset[str] | None = None  # None until a server has said what it takes
     written: frozenset[str] = frozenset()  # by the app itself
-    #: Where the tree that the edit started from differs from the base.
-    start: Mapping[str, Version] = field(default_factory=dict, repr=False)
 
     @property
     def in_git(self) -> bool:
@@ -99,29 +103,20 @@ class Change:
         is_ignored = names.is_dotenv(path) and path not in self.tree.entries
         return is_ignored or self.tree.is_carried(path)
 
-    def differing(self, start: bool = False) -> list[str]:
-        """The paths at which the base, or the edit's start, has other bytes than the tree."""
-        paths = {*(self.tree.entries if self.tree else ()), *(self.start if start else ())}
-        return sorted(path for path in paths if self._differs(path, start))
+    def differing(self) -> list[str]:
+        """The paths at which the base has other bytes than the tree."""
+        return sorted(filter(self._differs, self.tree.entries if self.tree else ()))
 
-    def old_version(self, path: str, *, start: bool) -> Version | None:
-        """None if the old tree has what the working tree has."""
-        if self.tree is None or not self._differs(path, start):
-            return None
-        if start and path in self.start:
-            return self.start[path]
-        return self.tree.old_content(path)
+    def old_version(self, path: str) -> Version | None:
+        """None if the base has what the working tree has."""
+        return self.tree.old_content(path) if self.tree and self._differs(path) else None
 
-    def _differs(self, path: str, start: bool) -> bool:
+    def _differs(self, path: str) -> bool:
         assert self.tree
-        if start and path in self.start:
-            differs = not self.start[path].equals(self.tree.current(path))
-        else:
-            differs = path in self.tree.entries
-        return differs and not self.tree.is_carried(path)
+        return path in self.tree.entries and not self.tree.is_carried(path)
 
-    def old_digest(self, path: str, *, start: bool = False) -> str | None:
-        """What `system.disk` would say of this path at the base, or at the edit's start.
+    def old_digest(self, path: str) -> str | None:
+        """What `system.disk` would say of this path at the base.
 
         None if that is what the working tree has, as with git-ignored files and data.
         """
@@ -129,7 +124,7 @@ class Change:
             return None
         tree, relinked = self.tree, False
         for _ in range(_LINK_HOPS):
-            old = self.old_version(path, start=start)
+            old = self.old_version(path)
             if old is None:
                 real = Path(os.path.relpath(tree.file(path).resolve(), tree.file(".").resolve()))
                 if real.as_posix() == path:
@@ -159,14 +154,23 @@ def change_in(tree: Tree | None) -> Change:
         entry = tree.entries[path]
         if names.base(path) == "pyproject.toml" and _only_our_settings_differ(tree, path):
             continue
-        certain = entry.role is Role.CERTAIN or is_lock_file(path)
+        is_test = names.is_test(path) or _holds_tests(path, entry.new.content or entry.old.content)
+        certain = (entry.role is Role.CERTAIN and not is_test) or is_lock_file(path)
         content = entry.new.digest or str(entry.new.signature)
-        files.append(with_a_place(replace(found, certain=certain), content))
+        old = entry.blob.id if entry.blob else ""
+        files.append(with_a_place(replace(found, certain=certain, is_test=is_test), content, old))
     for path in tree.submodules:
         if not path.startswith("../"):
             digest = _submodule_digest(tree, path)
             files.append(with_a_place(FileChange(path, opaque=True), digest))
-    return Change(tree, tuple(files))
+    return Change(tree, without_products(files))
+
+
+def _holds_tests(path: str, content: bytes | None) -> bool:
+    """Whether it is a module of tests, whatever it and its folder are called."""
+    if not (names.is_python(path) and content and _TEST_FUNCTION.search(content)):
+        return False
+    return bool(_TEST_TOOL.search(content))
 
 
 def has_moved(change: Change, written: Collection[str] = ()) -> bool:
@@ -210,7 +214,7 @@ def is_lock_file(path: str) -> bool:
     return bool(_LOCK_FILE.fullmatch(path))
 
 
-def with_a_place(file: FileChange, content_digest: str) -> FileChange:
+def with_a_place(file: FileChange, content_digest: str, old: str = "") -> FileChange:
     """A file that has no functions or declarations to tell apart is one place."""
     if file.places:
         return file
@@ -218,8 +222,19 @@ def with_a_place(file: FileChange, content_digest: str) -> FileChange:
     digest = file.digest or content_digest
     if names.may_hold_secrets(file.path):
         digest = store.blind(digest)
+    is_empty_or_moved = names.is_python(file.path) and not (file.opaque or file.removed)
     place = Place(
-        file.path, 1, "", kind, digest, WHOLE_FILE, entry=file.entry, removed=file.removed
+        file.path,
+        1,
+        "",
+        kind,
+        digest,
+        WHOLE_FILE,
+        entry=file.entry,
+        removed=file.removed,
+        old=old,
+        use=Use.GONE if file.removed and not file.migration else Use.UNSEEN,
+        is_used_by_loading=(is_empty_or_moved and not file.migration) or is_lock_file(file.path),
     )
     return replace(file, places=(place,))
 

@@ -6,7 +6,7 @@ import contextlib
 import difflib
 import graphlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import schema
@@ -15,13 +15,13 @@ from ..client.request import Request
 from ..client.response import Response
 from ..config import Config
 from ..errors import UsageError
+from ..evidence.verdict import Require
 from ..expect.expectation import parse
 from ..invocation import Invocation
 from ..schema import Reader
 from ..services.commands import Command
 from ..verify.scenario import Demands, Scenario
 from ..verify.steps import logins, parsing
-from ..verify.verdict import Require
 
 _DEMAND_KEYS: dict[str, Reader] = {
     "canary": schema.text_or_texts,
@@ -108,9 +108,10 @@ class Check:
             steps = parsing.read_steps(
                 self._invocation, self.steps, login.captured if login else ()
             )
-            return Scenario.of(
+            scenario = Scenario.of(
                 self.config, steps, login=login, sandbox=sandbox, **self._flags(_SCENARIO_KEYS)
             )
+            return replace(scenario, again=("check", self.name))
 
     @property
     def _invocation(self) -> Invocation:

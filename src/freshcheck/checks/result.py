@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..evidence.verdict import Ground, Verdict
 from ..expect.comparison import steady_diff
 from ..services import commands
 from ..verify import advice, junit
 from ..verify.result import ProbeResult
-from ..verify.verdict import Ground, Verdict
 
 _WORST_FIRST = (
     Verdict.STALE,

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from ..errors import StrangerError, UnreachableError, UsageError
+from ..evidence.verdict import Ground, Require, Verdict
 from ..invocation import Invocation
 from ..services import commands
 from ..services.server_options import Restart, ServerOptions
-from ..verify import programs
+from ..verify import programs, reruns
 from ..verify.result import ProbeResult, result_of_error
 from ..verify.run import Run
 from ..verify.scenario import Demands, Scenario
-from ..verify.verdict import Ground, Require, Verdict
 from . import tasks
 from .declared import Check, read_checks, select, with_needs
 from .result import Checked, CheckResult, of_two_runs, sum_up
@@ -151,20 +151,23 @@ class _Round:
         return Checked(check.name, check.kind, verdict, self._redactor.text(outcome.reason), log)
 
     def _under_canaries(self, check: Check) -> tasks.TaskResult:
-        """What a task ran counts only if it passes."""
+        """What a task ran counts only if it passes. Its tests count one by one."""
+        assert check.run
         run, part = self._run, self._run.part()
         env = commands.environment(run.config)
         relayed = self._has_a_server() and run.traces_other_programs
-        with programs.following(part, env, relayed=relayed) as tool:
-            url = tool.url if self._has_a_server() else None
-            outcome = tasks.run_task(run.config, check, url, tool.env)
-        if not outcome.passed:
+        with programs.following(part, env, relayed=relayed) as program:
+            url = program.url if self._has_a_server() else None
+            outcome = tasks.run_task(run.config, check, url, program.env)
+        if not (outcome.passed or program.tests):
             return outcome
-        line = self._redactor.text(commands.text(check.run or ""))
-        result = run.count(part, f"exec {line}")
-        if result.verdict is Verdict.FAILED:
+        code, with_server = int(not outcome.passed), _needs_the_server(check)
+        reruns.observe(part, program, check.run, code, run.config.root, with_server=with_server)
+        if not outcome.passed:
+            part.object(Ground.EXPECTATION)
+        result = run.count(part, f"exec {commands.text(check.run)}")
+        if outcome.passed and result.verdict is Verdict.FAILED:
             return replace(outcome, passed=False, reason=result.summary)
-        run.seen.faults |= part.seen.faults
         return outcome
 
     def _probe(self, check: Check) -> Checked:

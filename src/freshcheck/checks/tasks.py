@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from ..config import Config
-from ..services import commands, launches, logs
+from ..services import commands, logs, tasks
 from ..services.commands import Command
 from ..services.host import ports
 from ..services.launches import Launch
@@ -31,11 +31,9 @@ class TaskResult:
 def run_task(config: Config, check: Check, url: str | None, env: Mapping[str, str]) -> TaskResult:
     assert check.run
     limit = check.timeout or TASK_LIMIT
-    with contextlib.ExitStack() as cleanup:
-        launch = _spawn(config, check.run, url, cleanup, env)
-        code = _wait(launch, limit)
+    code, log, _ = tasks.run(config, check.run, {**env, "CI": "true"}, limit, url=url)
     reason = f"did not finish in {limit:g} s" if code is None else f"exited with {code}"
-    return TaskResult(code == 0, "" if code == 0 else reason, _take_log(launch))
+    return TaskResult(code == 0, "" if code == 0 else reason, log)
 
 
 def start_service(
@@ -49,7 +47,7 @@ def start_service(
         return TaskResult(False, f"is not up: {commands.text(check.ready)}")
     limit = check.timeout or SERVICE_LIMIT
     launch, deadline = _spawn(config, check.run, url, cleanup), time.monotonic() + limit
-    cleanup.callback(_take_log, launch)
+    cleanup.callback(tasks.take_log, launch)
     while not is_ready(config, check):
         # `docker compose up -d` returns 0 long before its service is ready.
         if code := launch.exit_code():
@@ -72,38 +70,12 @@ def is_ready(config: Config, check: Check) -> bool:
         return answer is not None and answer.status < 400
     with contextlib.ExitStack() as cleanup:
         launch = _spawn(config, check.ready, None, cleanup)
-        cleanup.callback(_take_log, launch)
-        return _wait(launch, 10) == 0
+        cleanup.callback(tasks.take_log, launch)
+        return tasks.wait(launch, 10) == 0
 
 
 def _spawn(
-    config: Config,
-    command: Command,
-    url: str | None,
-    cleanup: contextlib.ExitStack,
-    given: Mapping[str, str] | None = None,
+    config: Config, command: Command, url: str | None, cleanup: contextlib.ExitStack
 ) -> Launch:
-    env = {**(given or commands.environment(config)), "CI": "true"}
-    if url:
-        command, env = commands.replace(command, "{url}", url), env | {"FRESHCHECK_URL": url}
-    launch = launches.prepare(config.root, launches.LaunchRole.TASK, command, None)
-    cleanup.callback(lambda: launch.stop())  # bound late, so that it knows the leader
-    launch = launches.spawn(
-        launch, launches.Recipe(command, config.root, config.root, env), None, heal=False
-    )
-    return launch
-
-
-def _wait(launch: Launch, limit: float) -> int | None:
-    deadline = time.monotonic() + limit
-    while (code := launch.exit_code()) is None and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return code
-
-
-def _take_log(launch: Launch) -> str:
-    """Read the task's log and delete it, as it may hold secrets."""
-    text = logs.tail(launch.log)
-    if launch.log:
-        launch.log.unlink(missing_ok=True)
-    return text
+    env = {**commands.environment(config), "CI": "true"}
+    return tasks.spawn(config, command, env, cleanup, url=url)

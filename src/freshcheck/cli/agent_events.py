@@ -14,9 +14,9 @@ from typing import Any
 from .. import state
 from ..config import Config, load_config
 from ..errors import UsageError
+from ..evidence.records import PlaceStatus
 from ..proof.api import Proof
 from ..proof.scope import mark_start
-from ..proof.states import PlaceStatus
 from ..receipts import pending
 from ..receipts.pending import Pending
 from ..system import disk
@@ -75,7 +75,11 @@ def _may_block(
         # Cursor counts follow-ups over a whole conversation. A count that has not grown since a
         # stop that was let through means a new message from the person.
         turn = [event.get("conversation_id"), event["loop_count"]]
-        places = disk.digest(ascii([each.place.id for each in proof.unsettled]).encode())
+        places = disk.digest(
+            ascii(
+                [each.place.id for each in proof.unsettled] + [f.key for f in proof.standing]
+            ).encode()
+        )
         is_new_work = last.get("let_through") == turn and last.get("places") != places
         blocks = bool(found) and (event["loop_count"] == 0 or is_new_work)
         now = {"let_through": None if blocks else turn, "places": places}
@@ -88,6 +92,9 @@ def _left_behind(proof: Proof, found: Pending | None) -> str:
     waived = [each for each in proof.places if each.state is PlaceStatus.WAIVED]
     parts = [found.summary] if found else []
     parts += [f"Waived: {each.where}, because: {each.detail}" for each in waived[:5]]
+    parts += [f"Waived: {f.what}, because: {f.waiver}" for f in proof.failures[:5] if f.waiver]
+    unchecked = [each.where for each in proof.places if each.state is PlaceStatus.UNCHECKED]
+    parts += [f"Unchecked: {', '.join(unchecked[:5])}."] if unchecked else []
     return plain(" ".join(("freshcheck:", *parts))) if parts else ""
 
 

@@ -13,10 +13,10 @@ from ..checks.result import Checked, CheckResult
 from ..checks.runner import run_checks
 from ..config import Config
 from ..invocation import Invocation
-from ..receipts.concealment import Concealer
 from ..services.commands import text
 from ..services.server_options import ServerOptions
 from ..verify import junit as xml
+from ..verify.concealment import Concealer
 from . import options, terminal
 from .recording import Recording
 from .report import printout

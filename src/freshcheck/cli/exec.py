@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from ..config import load_config
+from ..evidence.verdict import Verdict
 from ..execution import ExecResult, execute
-from ..verify.verdict import Verdict
 from . import options, terminal
 from .exits import CODES
 from .recording import Recording

@@ -8,7 +8,7 @@ import click
 
 from ..config import load_config
 from ..doctor import briefing
-from ..proof.states import PlaceStatus
+from ..evidence.records import PlaceStatus
 from ..receipts import pending
 from . import agent_events, hook_formats, options
 from .exits import CODES
@@ -57,13 +57,13 @@ def commit(project: Path | None, as_json: bool) -> int:
                 "verdict": found and "unproven",
                 "files": list(found.paths if found else ()),
                 "places": [each.to_json() for each in proof.places],
+                "failures": [each.to_json() for each in proof.failures],
                 "next": found.next if found else "Nothing.",
             }
         )
     else:
-        print_lines(
-            place_lines([each for each in proof.places if each.state is PlaceStatus.WAIVED])
-        )
+        excused = (PlaceStatus.WAIVED, PlaceStatus.UNCHECKED)
+        print_lines(place_lines([each for each in proof.places if each.state in excused]))
         if found:
             advice = f"{found.next} {found.way_out}"
             print_lines([f"unproven  {plain(found.summary)}", f"next: {plain(advice)}"])

@@ -16,15 +16,20 @@ from .report import proof as report
 @click.option(
     "--require",
     type=click.Choice(["all"]),
-    help="Count a place only once every changed statement in it has run.",
+    expose_value=False,
+    help="Changes nothing: every changed statement has to run anyway.",
 )
-@click.option("--waive", "where", metavar="PATH[:LINE]", help="Excuse this place. Needs --why.")
+@click.option(
+    "--waive",
+    "where",
+    metavar="PATH[:LINE]",
+    help="Excuse this line, place, file or failure. Needs --why.",
+)
 @click.option("--why", metavar="TEXT", help="The reason for the waiver, shown with the proof.")
 @click.option("--markdown", is_flag=True, help="Print it for a pull request.")
 @options.as_json
 def proof(
     base: str | None,
-    require: str | None,
     where: str | None,
     why: str | None,
     markdown: bool,
@@ -32,7 +37,7 @@ def proof(
 ) -> int:
     """Say which parts of the change are proven, over all runs so far. No server is started.
 
-    It exits with 0 if every place is proven or waived, 1 if one has failed, and otherwise 4.
+    It exits with 0 if every place is proven or waived, 1 if something has failed, and otherwise 4.
     """
     invocation = Invocation.here()
     if where is not None:
@@ -40,7 +45,7 @@ def proof(
         waive(invocation.config, invocation.folder, where, reason, base=base)
     elif why is not None:
         raise click.UsageError("--why is the reason for a waiver, so it needs --waive.")
-    found = read_proof(invocation.config, base=base, every_statement=require == "all")
+    found = read_proof(invocation.config, base=base)
     if as_json:
         terminal.print_json(found.to_json())
     else:

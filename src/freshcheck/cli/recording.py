@@ -11,12 +11,12 @@ import click
 
 from ..config import Config, load_redactor
 from ..errors import StrangerError, UnreachableError
+from ..evidence.verdict import Ground
 from ..proof.api import read_proof
-from ..receipts.concealment import Concealer
 from ..receipts.recorder import Recorder
 from ..services import logs
+from ..verify.concealment import Concealer
 from ..verify.result import ProbeResult, result_of_error
-from ..verify.verdict import Ground
 from . import options, step_flags, terminal
 from .exits import CODES
 from .report import printout
@@ -65,7 +65,8 @@ class Recording:
         redactor.suspect(*result.secrets)
         logs.blot(root, redactor.same_length)
         if not result.places and result.ground in (Ground.NO_ANSWER, Ground.STRANGER):
-            result = replace(result, places=read_proof(self._config).places)
+            proof = read_proof(self._config)
+            result = replace(result, places=proof.places, failures=proof.failures)
         output = result.to_json()
         try:
             output["receipt"] = self._recorder.finish(

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..evidence.verdict import Ground, Verdict
 from ..verify.advice import of_the_edit
-from ..verify.verdict import Ground, Verdict
 from .result import ContractResult
 
 _NAMED = 5

@@ -14,6 +14,7 @@ from ..client.flags import build_request
 from ..client.request import Request
 from ..config import Config
 from ..errors import UsageError
+from ..evidence.verdict import Require
 from ..invocation import Invocation, Strings, many
 from ..probe import probe
 from ..services.server_options import Restart, ServerOptions
@@ -22,7 +23,6 @@ from ..verify.result import ProbeResult
 from ..verify.run import Run
 from ..verify.scenario import Demands, Inspector
 from ..verify.steps.logins import read_login
-from ..verify.verdict import Require
 from .openapi.grammar import METHODS, SAFE_METHODS
 from .result import ContractResult
 

@@ -18,7 +18,7 @@ def edited_but_unchecked(
     """Of several operations that share an edited helper or model, one is enough if it used that."""
     leads = Leads(run.config.root)
     missed: list[Operation] = []
-    for place in run.target.edit.places:
+    for place in run.target.edit:
         fired = [canary.mark in run.seen.fired for canary in place.canaries]
         if place.runs and all(fired):
             continue

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..evidence.verdict import Ground, Verdict
 from ..redaction import Redactor
 from ..verify import junit
 from ..verify.result import ProbeResult
-from ..verify.verdict import Ground, Verdict
 
 _TEXT_LIMIT = 300
 

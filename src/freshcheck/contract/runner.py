@@ -12,6 +12,7 @@ from ..checks.declared import Check
 from ..client.request import Request
 from ..client.response import Response
 from ..errors import NoSandboxError, StrangerError, UnreachableError, UsageError
+from ..evidence.verdict import Ground, Verdict
 from ..stamp import State
 from ..system import disk
 from ..verify import baseline, hazards
@@ -19,7 +20,6 @@ from ..verify.result import result_of_error
 from ..verify.route_table import RouteTable
 from ..verify.run import Run
 from ..verify.scenario import Login, Scenario, Step
-from ..verify.verdict import Ground, Verdict
 from . import advice, conformance, differences, handlers, plan, sources
 from .openapi.description import Description, Operation
 from .openapi.grammar import SAFE_METHODS
@@ -258,7 +258,7 @@ class _ContractRun:
         return advice.explained(self._with_findings(result), names)
 
     def _edited_but_unchecked(self) -> list[Operation]:
-        if not (self._held and self._run.target.edit.places):
+        if not (self._held and self._run.target.edit):
             return []
         checked = {each.operation for each in self._checked if not each.refused}
         return handlers.edited_but_unchecked(self._run, self._table, self._held.operations, checked)
@@ -293,7 +293,7 @@ class _ContractRun:
                 (Step(sources.description_request(target, self._anonymous)),),
                 login=self._options.login,
             )
-            old = baseline.from_base(self._run.session, scenario, self._run.change, start=False)
+            old = baseline.from_base(self._run.session, scenario, self._run.change)
             return old.playbacks[0][0].response
 
         try:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from ..client.request import Request
 from ..client.response import Response
 from ..errors import NoSandboxError, UnreachableError
+from ..evidence.verdict import Ground
 from ..services import commands
 from ..sides.side import Side
 from ..verify import exchange
@@ -15,7 +16,6 @@ from ..verify.run import Run
 from ..verify.scenario import Login
 from ..verify.steps.report import require_login
 from ..verify.steps.visitor import Visitor
-from ..verify.verdict import Ground
 
 
 class StandIn:
@@ -52,7 +52,7 @@ class StandIn:
         if len(side.refusals) > earlier and (answer.crashes or answer.response.status >= 400):
             run.object(Ground.REFUSED)
             raise NoSandboxError(side.refused(earlier)[0])
-        run.credit(answer)
+        run.credit(request, answer)
         return answer.response
 
     def _booted(self) -> Side:

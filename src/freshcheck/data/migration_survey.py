@@ -93,9 +93,17 @@ def interpreter(config: Config, recipe: Recipe | None, server: Server | None) ->
 
 
 def take(
-    config: Config, python: Recipe, *, models: bool = False, apply: Sequence[Mark] | None = None
+    config: Config,
+    python: Recipe,
+    *,
+    models: bool = False,
+    apply: Sequence[Mark] | None = None,
+    again: Sequence[str] = (),
 ) -> Survey:
-    """`models` are compared with the migrations. With `apply`, pending ones run under its marks."""
+    """`models` are compared with the migrations. With `apply`, pending ones run under its marks.
+
+    Alembic's revisions that are named in `again` are made pending first.
+    """
     survey, root = Survey(), python.root
     marks = tuple(mark for mark in apply or () if names.is_python(mark.path))
     plan = Plan(marks=marks, sources=walk.digests(str(root), list({m.path for m in marks})))
@@ -105,7 +113,9 @@ def take(
         app = cmdline.option(words, *flags)
         task = {"tool": tool.name, "file": str(tool.file), "app": "".join(app[-1:])}
         task["plan"] = "" if apply is None else plan.dumps()
-        answer = _run(config, python, {**task, "models": models})
+        answer = _run(
+            config, python, {**task, "models": models, "again": [str(root / p) for p in again]}
+        )
         for each in answer.get("migrations", ()):
             each["path"] = _relative(each["path"], root)
             survey.migrations.append(Migration(**each, mend=tool.migrate))

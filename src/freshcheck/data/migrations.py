@@ -23,10 +23,6 @@ from .migration_survey import Drift, Migration, Survey
 # Asking costs a start of the app, which a file with no such word is spared.
 _MAY_HAVE_MODELS = re.compile(r"(?i)model|column|table|mapped")
 _REBUILD = "Run it again with --empty, which applies every migration anew, or with --reset."
-_UNTIMED = (
-    "Alembic does not record what it applied, so {path} is taken to be unedited since. If you "
-    "have edited it, run this again with --empty."
-)
 
 
 @dataclass(frozen=True)
@@ -44,9 +40,10 @@ class Problem:
 class Standing:
     """How the database stands to a change."""
 
-    problems: tuple[Problem, ...]  # that the change is to blame for
-    applied: frozenset[str]  # the changed migrations that the database has as they are now
-    notes: tuple[str, ...]
+    problems: tuple[Problem, ...] = ()  # that the change is to blame for
+    applied: frozenset[str] = frozenset()  # the changed migrations that it has as they are now
+    untold: frozenset[str] = frozenset()  # those that it has in some form, or was stamped with
+    notes: tuple[str, ...] = ()
 
 
 def changed_in(change: Change) -> list[str]:
@@ -77,7 +74,6 @@ def judge(root: Path, change: Change, survey: Survey, *, on_a_copy: bool) -> Sta
     is_new = change.revision is None and not any(m.application for m in survey.migrations)
     changed = [] if is_new and not survey.errors else changed_in(change)
     modified = [path for path in changed if change.old_digest(path) not in (None, disk.ABSENT)]
-    assumed = _Memory(root, changed, on_a_copy).never_seen(survey)
     problems, applied = of_files(root, survey, changed, modified, on_a_copy=on_a_copy)
     models = model_files(root, change)
     for drift in survey.drifts:
@@ -87,9 +83,10 @@ def judge(root: Path, change: Change, survey: Survey, *, on_a_copy: bool) -> Sta
     older = [m for m in survey.migrations if not m.application and m.path not in changed]
     listed = [*problems, *map(_unapplied, older)][:5]
     errors = (f"The migrations could not be checked. {error}" for error in survey.errors)
-    untimed = [_UNTIMED.format(path=path) for path in assumed if path in applied]
-    notes = (*map(str, listed), *untimed[:1], *(() if survey.crash else errors))
-    return Standing(tuple(problems), frozenset(applied), notes)
+    notes = (*map(str, listed), *(() if survey.crash else errors))
+    untimed = {each.path for each in survey.migrations if not each.is_timed}
+    untold = frozenset(applied & untimed.difference(survey.ran))
+    return Standing(tuple(problems), frozenset(applied - untold), untold, notes)
 
 
 def of_files(
@@ -135,7 +132,7 @@ def of_files(
 def _is_to_blame(root: Path, change: Change, path: str, drift: Drift) -> bool:
     if not drift.name:
         return path in drift.files
-    version = change.old_version(path, start=False)
+    version = change.old_version(path)
     old = (version.content or b"") if version else b""
     lines = set(old.splitlines()) ^ set((disk.read(str(root / path)) or b"").splitlines())
     # A table's name may be its class's, in snake case.
@@ -189,12 +186,6 @@ class _Memory:
     def was_reset_with(self, path: str) -> bool:
         then = self._stored.get("digests", {}).get(path)
         return then is not None and then == self._digests.get(path)
-
-    def never_seen(self, survey: Survey) -> list[str]:
-        """Alembic's revisions that were applied out of sight, before any command saw them so."""
-        seen = {*self._stored.get("applied", {}), *survey.ran}
-        untimed = (each.path for each in survey.migrations if not each.is_timed)
-        return [path for path in untimed if path not in seen and not self.was_reset_with(path)]
 
     def was_edited(self, migration: Migration, is_modified: bool) -> bool:
         path, digest = migration.path, self._digests.get(migration.path, "")

@@ -10,17 +10,17 @@ from typing import IO
 
 from .. import redaction
 from ..errors import StrangerError, UnreachableError, UsageError
+from ..evidence.verdict import Ground, Require, Verdict
 from ..invocation import Invocation, Strings, many
 from ..protocol import Cause
 from ..services import commands
 from ..services.host import ports, processes
 from ..services.server_options import Restart, ServerOptions
 from ..services.state.monitor import REPLACED
-from ..verify import advice, programs
+from ..verify import advice, programs, reruns
 from ..verify.result import Side, result_of_error
 from ..verify.run import Run
 from ..verify.scenario import Demands
-from ..verify.verdict import Ground, Require, Verdict
 from . import tool
 from .result import ExecResult
 
@@ -76,7 +76,6 @@ def execute(
                 run.start()
                 if run.is_fresh():
                     code = _run_against_the_server(run, cmd, output)
-                    run.look()
             result = _conclude(run, code, line, redactor)
     except (UnreachableError, StrangerError) as error:
         result = ExecResult(**vars(result_of_error(error)), exit=code)
@@ -84,17 +83,23 @@ def execute(
 
 
 def _run_alone(run: Run, cmd: Sequence[str], output: IO[bytes] | None) -> int:
-    with programs.following(run, commands.environment(run.config), relayed=False) as setup:
-        return tool.run(cmd, run.invocation.folder, setup.env, output=output)
+    folder = run.invocation.folder
+    with programs.following(run, commands.environment(run.config), relayed=False) as program:
+        code = tool.run(cmd, folder, program.env, output=output)
+    reruns.observe(run, program, tuple(cmd), code, folder, with_server=False)
+    return code
 
 
 def _run_against_the_server(run: Run, cmd: Sequence[str], output: IO[bytes] | None) -> int:
     env, relayed = commands.environment(run.config), run.traces_other_programs
-    with run.watching(), programs.following(run, env, relayed=relayed) as setup:
-        assert setup.url
-        argv = [word.replace("{url}", setup.url) for word in cmd]
-        env = _environment(setup.env, setup.url)
-        return tool.run(argv, run.invocation.folder, env, output=output)
+    folder = run.invocation.folder
+    with run.watching(), programs.following(run, env, relayed=relayed) as program:
+        assert program.url
+        argv = [word.replace("{url}", program.url) for word in cmd]
+        code = tool.run(argv, folder, _environment(program.env, program.url), output=output)
+    run.look()
+    reruns.observe(run, program, tuple(cmd), code, folder, with_server=True)
+    return code
 
 
 def _conclude(run: Run, code: int | None, line: str, redactor: redaction.Redactor) -> ExecResult:

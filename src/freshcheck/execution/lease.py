@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from ..config import Config
 from ..errors import StrangerError, UnreachableError
+from ..evidence.verdict import Require, Verdict
 from ..invocation import Invocation
 from ..protocol import Fault
 from ..services import commands, discover, locking, logs, service_group
@@ -22,7 +23,6 @@ from ..verify.scenario import Demands
 from ..verify.steps.logins import read_login
 from ..verify.steps.report import require_login
 from ..verify.steps.visitor import Visitor
-from ..verify.verdict import Require, Verdict
 
 
 @dataclass(frozen=True)

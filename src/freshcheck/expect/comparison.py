@@ -25,6 +25,7 @@ __all__ = ["Comparison", "compare", "steady", "steady_diff"]
 
 # Past this many steady fields, a part that is the same in every answer is not looked into.
 _ENOUGH = 1000
+_WORDS = re.compile(r"([\w+/=.:-]+)")
 
 
 @dataclass(frozen=True)
@@ -154,6 +155,8 @@ class _Sieve:
         # Where the fields are all the same, what is left to differ is how they are written.
         if all(each.is_json for each in self.responses) and not _alike(documents):
             self.sift(("$",), documents)
+        elif all(each.is_html for each in self.responses) and not self._steady(texts):
+            self.sift(("body",), _without_tokens(texts, self._split))
         else:
             self.sift(("body",), texts)
 
@@ -181,6 +184,30 @@ class _Sieve:
 
     def _steady(self, samples: Sequence[Any]) -> bool:
         return _alike(samples[: self._split]) and _alike(samples[self._split :])
+
+
+def _without_tokens(pages: list[str], split: int) -> list[str]:
+    """Blank the words that differ between two pages of one side, as a CSRF token or a nonce does.
+
+    The first `split` pages are those before.
+    """
+    words = [_WORDS.split(page) for page in pages]
+    sides = words[:split], words[split:]
+    if any(len(page) != len(side[0]) for side in sides for page in side):
+        return pages
+    varying = [
+        {at for page in side for at, word in enumerate(page) if word != side[0][at]}
+        for side in sides
+    ]
+    if len(words[0]) == len(words[-1]):  # one side may have had the same word twice by chance
+        varying = [varying[0] | varying[1]] * 2
+    if any(len(positions) * 2 >= len(words[0]) - 1 for positions in varying):
+        return pages  # there is no other word
+    found = []
+    for side, positions in zip(sides, varying, strict=True):
+        for page in side:
+            found.append("".join("…" if at in positions else w for at, w in enumerate(page)))
+    return found
 
 
 def _alike(samples: Sequence[Any]) -> bool:

@@ -56,11 +56,6 @@ class Expectation(NamedTuple):
         return self.operator in ("exists", "absent", "contains", "matches")
 
     @property
-    def is_exact(self) -> bool:
-        """Whether a value that merely drifts, as a counter or a clock does, cannot come to hold."""
-        return self.operator == "==" or self.is_about_presence
-
-    @property
     def about_status(self) -> bool:
         """Whether this lifts the rule that an answer outside 2xx fails."""
         return self.subject.about_status

@@ -13,6 +13,7 @@ from ..change.reading import has_moved
 from ..client.flags import build_request
 from ..data.permissions import Allowed
 from ..errors import NoSandboxError, StrangerError, UnreachableError, UsageError
+from ..evidence.verdict import Ground, Require
 from ..invocation import Invocation, Strings, many
 from ..proof import known_requests
 from ..proof.api import read_proof
@@ -26,7 +27,6 @@ from ..verify.run import Run
 from ..verify.scenario import Demands
 from ..verify.steps.logins import read_login
 from ..verify.time_limit import TimeLimit
-from ..verify.verdict import Ground, Require
 from . import comparing, history
 from .candidate import Candidate, Source, quoted
 from .conclusion import Conclusion
@@ -84,11 +84,11 @@ def diff(
     flags += ["--timeout", f"{timeout:g}"] if timeout > ServerOptions.timeout else []
     try:
         with Run(invocation, options, Demands(Require.NONE, base=base)) as run:
-            if not run.target.edit.places:
+            if not run.target.edit:
                 return _NO_CHANGE
             run.seen.secrets.update(given.secrets)
             shared = tuple(("headers", header) for header in many(headers))
-            baseline.begin_base(run.open(), run.target.with_start, start=True)
+            baseline.begin(run.open(), run.change)
             run.start()
             sender = Sender(run, user, shared, TimeLimit(timeout), may_write=may_write)
             with contextlib.closing(sender):
@@ -166,8 +166,9 @@ def _explore(
 
 
 def _places(run: Run) -> list[Place]:
-    """The edit, without the files that the server does not take, and without migrations."""
-    places = run.target.served(run.seen, None).edit.places
+    """Those that are open, or else the edit. Migrations and unread files are left out."""
+    target = run.target.served(run.seen, None)
+    places = target.left_open() or target.edit
     if paths := [place.path for place in places if place.kind is PlaceKind.MIGRATION]:
         more = f", nor {len(paths) - 1} more" if len(paths) > 1 else ""
         run.seen.note(

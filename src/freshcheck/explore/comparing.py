@@ -40,8 +40,6 @@ class Compared:
     finding: Finding
     after: list[Response]
     before: list[Answer] = field(default_factory=list)
-    #: What `--unchanged` compares with. Work that is proven may lie between it and `before`.
-    base: list[Response] = field(default_factory=list)
     shuffled: set[str] = field(default_factory=set)  # paths whose values each boot orders anew
     was_skipped: bool = False  # for lack of time
 
@@ -137,25 +135,17 @@ class _Batch:
             self._run.session.resume()
 
     def _ask_the_old_code(self) -> None:
-        session, change, members = self._run.session, self._run.target.with_start, self._members
+        session, change, members = self._run.session, self._run.change, self._members
         places = [place for each in members for place in each.finding.trimmed]
         marks = [mark for place in places for c in place.canaries for mark in c.old_marks]
         try:
-            old = baseline.from_base(
-                session, self._scenario, change, start=True, marks=marks, one_boot=True
-            )
+            old = baseline.from_base(session, self._scenario, change, marks=marks, one_boot=True)
             self._share(old.playbacks, lambda each, answer: each.before.append(answer))
-            if not old.is_base and not all(each.differences for each in members):
-                old = baseline.from_base(
-                    session, self._scenario, change, start=False, one_boot=True
-                )
-            if old.is_base:
-                self._share(old.playbacks, lambda each, answer: each.base.append(answer.response))
         except NoBeforeError as error:
             self._run.seen.note(f"There is no old answer to compare with. {error}")
 
     def _ask_another_boot(self) -> None:
-        session, change = self._run.session, self._run.target.with_start
+        session, change = self._run.session, self._run.change
         try:
             control = baseline.from_control(session, self._scenario, change, one_boot=True)
         except NoBeforeError:

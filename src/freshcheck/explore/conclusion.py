@@ -127,8 +127,7 @@ class Conclusion:
         probe: list[str] = []
         suspected = finding.suspected if differences else []
         if not crashes:
-            olds = before if differences else compared.base
-            asserted = Assertions(olds, compared.after, redactor).flags(differences)
+            asserted = Assertions(before, compared.after, redactor).flags(differences)
             if not asserted or "--unchanged" in asserted:  # no probe could show their effect
                 suspected = []
             if asserted:

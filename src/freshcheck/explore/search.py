@@ -13,13 +13,14 @@ from ..change.place import Place, PlaceKind
 from ..client import origins
 from ..client.response import Response
 from ..errors import UnreachableError
+from ..evidence import rules
+from ..evidence.observation import Result
 from ..proof.advice import outside_requests
 from ..protocol import Mark, Route
 from ..stamp import State
 from ..verify import exchange, hazards
 from ..verify.exchange import Answer
-from ..verify.observations import Observations
-from ..verify.reach import Reach
+from ..verify.observing import Sighting
 from ..verify.route_table import FAR, RouteTable, distance
 from ..verify.run import Run
 from ..verify.time_limit import TIME_WAS_UP
@@ -91,8 +92,7 @@ class Search:
         self.entered: dict[str, str] = {}  # by a place's id, a request that missed its changes
         self.unanswered: dict[str, str] = {}  # the reason, by the request's name
         self.stopped = ""  # why, if places were missing and there were candidates left
-        self._marks = run.target.marks(run.seen.report)
-        self._read: set[str] = set()
+        self._marks = run.marks()
 
     def perform(self, progress: Progress) -> None:
         untouched = self._sender.footprint()
@@ -120,7 +120,6 @@ class Search:
         sender.has_written, writers = True, 0
         for found in reads:
             sender.start_over()
-            self._read.clear()
             with contextlib.suppress(NotSentError, UnreachableError):
                 sender.visitor(sender.login_for(found.candidate))
                 before = sender.footprint()
@@ -181,7 +180,7 @@ class Search:
 
     def has_users(self, place: Place) -> bool:
         """Whether a function of the project uses it, so that a canary can show its use."""
-        return bool(self._run.target.ties.users(place).marks)
+        return bool(place.uses)
 
     def _next(self, missing: Sequence[Place]) -> Candidate | None:
         hopeful = [place for place in missing if self._is_hopeful(place)]
@@ -279,21 +278,20 @@ class Search:
         left = self._sender.limit.left
         answer = self._sender.send(candidate, self._marks)
         finding = Finding(candidate, answer, left - self._sender.limit.left)
-        seen = Observations()
-        seen.credit(answer, status_expected=False)
-        # A process reports all that it has ever read, so only the first reader is known.
-        seen.read, self._read = seen.read - self._read, seen.read | self._read
-        reach = Reach(self._run.target, seen, is_own_boot=self._run.session.restarted)
+        sighting = Sighting(self._run.change)
+        sighting.add_answer(answer, status_expected=False)
+        seen = sighting.observation(candidate.name, "", Result.PASSED)
+        seen = replace(seen, expects_errors=True)
         for place in self._places:
-            if reach.reached(place) or (answer.crashes and reach.entered(place)):
+            if rules.reached(place, seen) or (answer.crashes and rules.is_to_blame(place, seen)):
                 finding.places.append(place)
-            elif reach.entered(place):
+            elif rules.entered(place, seen):
                 if not wanted_by(answer.response):
                     self.entered.setdefault(place.id, candidate.name)
                 earlier = sum(place in each.trimmed for each in self.findings)
-                if reach.deleted_branches([place]) and earlier < 3 * _FINDINGS_OF_A_PLACE:
+                if rules.deleted_branches([place], seen) and earlier < 3 * _FINDINGS_OF_A_PLACE:
                     finding.trimmed.append(place)
-            elif reach.loaded(place) and self._is_a_new_suspect(finding, place):
+            elif rules.loaded(place, seen) and self._is_a_new_suspect(finding, place):
                 finding.suspected.append(place)
         is_news = any(self._is_news(finding, place) for place in finding.places)
         is_news |= bool(finding.trimmed or finding.suspected) and not candidate.writes
@@ -301,7 +299,7 @@ class Search:
 
     def _is_a_new_suspect(self, finding: Finding, place: Place) -> bool:
         """Whether its route leads to a declaration that a framework may read, as `paginate_by`."""
-        if place.kind is not PlaceKind.DECLARATION or self._run.target.ties.users(place).are_all:
+        if place.kind is not PlaceKind.DECLARATION:
             return False
         route, earlier = self._route_of(finding.candidate), self._suspects_of(place)
         if finding.candidate.writes or not route or distance(route, self.leads[place.id]) >= FAR:

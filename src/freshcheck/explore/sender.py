@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..client.response import Response
 from ..errors import UnreachableError, UsageError
 from ..protocol import Mark
 from ..verify.exchange import Answer, CutShortError
@@ -99,8 +98,7 @@ class Sender:
             self.sent.append(candidate)
             played = visitor.perform(last, marks)
         except CutShortError as error:
-            crashes = error.freshness.report.crashes if error.freshness.report else ()
-            return Answer(Response(500), error.freshness, frozenset(error.fired), crashes=crashes)
+            return error.answer
         if played.obstacle:
             raise NotSentError(str(played.obstacle))
         self._run.seen.add(played.answer.freshness)

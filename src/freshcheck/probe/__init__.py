@@ -2,8 +2,8 @@
 
 import sys
 
+from ..evidence.verdict import Verdict
 from ..verify.result import ProbeResult
-from ..verify.verdict import Verdict
 from . import _aliases
 from .api import probe
 

@@ -10,14 +10,16 @@ from typing import Any
 from ..client.request import Request
 from ..config import Config
 from ..errors import StrangerError, UnreachableError
+from ..evidence.verdict import Require
 from ..invocation import Invocation, Strings, many
 from ..services.server_options import Restart, ServerOptions
+from ..verify.concealment import Concealer
 from ..verify.result import ProbeResult, result_of_error
 from ..verify.run import Run
 from ..verify.scenario import Demands, Inspector, Scenario, Step
 from ..verify.steps.logins import read_login
-from ..verify.steps.parsing import KEYS, read_steps, without_defaults
-from ..verify.verdict import Require
+from ..verify.steps.parsing import KEYS, read_steps, read_tables, without_defaults
+from ..verify.steps.words import WrittenProbe
 
 
 def probe(
@@ -92,6 +94,10 @@ def probe(
         login=user_login,
         sandbox=options.is_sandboxed(config),
     )
+    switches = {"repeatable": repeatable, "reset": reset, "sandbox": sandbox, "empty": empty}
+    concealed = Concealer(config).steps(read_tables(tables))
+    written = WrittenProbe(concealed, login, [name for name, is_on in switches.items() if is_on])
+    scenario = replace(scenario, again=written.words())
     demands = Demands.parse(
         config.root, Require.EDIT, require=require, canary=many(canary), base=base
     )

@@ -9,9 +9,21 @@ from pathlib import Path
 from ..change.place import Place, PlaceKind
 from ..change.reading import is_lock_file
 from ..detection import entry_points
+from ..evidence.records import Failure, PlaceState, PlaceStatus
 from ..system import names
 from . import known_requests
-from .states import PlaceState, PlaceStatus
+
+
+def step_for_failure(failure: Failure, tree: str) -> str:
+    """`tree` is the digest of today's change."""
+    again = f"`{command_of(failure.again)}`" if failure.again else "it"
+    if failure.tree != tree:
+        return f"{failure.what} failed before your last edit: {failure.error}. Run {again} again."
+    return f"{failure.what} fails: {failure.error}. Fix that, and run {again} again."
+
+
+def command_of(again: Sequence[str]) -> str:
+    return shlex.join(("freshcheck", *again))
 
 
 def step_for(root: Path, state: PlaceState) -> str:
@@ -19,19 +31,20 @@ def step_for(root: Path, state: PlaceState) -> str:
     base = f" --base {state.base[:12]}" if state.base else ""
     if state.state is PlaceStatus.FAILED:
         return f"The last run to reach {where} `failed`: {state.detail}. Fix it, and run it again."
-    if place.kind is PlaceKind.MIGRATION:
+    if place.kind is PlaceKind.MIGRATION and not place.removed:
         return f"Run any probe with --sandbox{base}, or apply {where} and run one."
+    if state.raised:
+        return f"{where} raised {state.raised}. Fix it, or send a request for which it does not."
     # Once a pass has run a part of the place, the rest needs another request.
     if not state.receipt and (known := known_requests.probe_for(root, place)):
         return f"Run a probe that reaches {where}, such as `{known}`."
-    if place.runs and (step := outside_requests(root, place.path, (*state.unrun, place.line)[0])):
+    if place.runs and (step := outside_requests(root, place.path, state.line)):
         return step
     is_declared = place.kind is PlaceKind.DECLARATION
     if is_declared and (command := entry_points.command_for(root, place.path, place.line)):
-        return (
-            "Only the old code can show a declaration, and no command is run on that. Check "
-            f"{where} in the output of `{command}`, then run {waiver_for(state)}."
-        )
+        return f"Run `freshcheck exec --no-server{base} -- {command}`, so that it uses {where}."
+    if state.receipt and state.missing:
+        return _for_the_rest(state)
     find = f"Run `{_diff_for(root, place)}{base}` to find"
     if place.kind is PlaceKind.TEMPLATE:
         return f"{find} a page that renders {where}, and probe that."
@@ -39,12 +52,33 @@ def step_for(root: Path, state: PlaceState) -> str:
         return f"{find} a request that reaches {where}, and probe that."
     if is_lock_file(place.path):
         return f"Install what {where} lists, then run a probe of any path."
-    if names.suffix(place.path) in names.ASSET_SUFFIXES and not place.removed:
+    if place.removed:
+        return (
+            f"Probe a request whose answer differs without {_named(state)}. If none does, run "
+            f"{waiver_of(where)}."
+        )
+    if names.suffix(place.path) in names.ASSET_SUFFIXES:
         return f"{find} the path that serves {where}, and probe that."
+    return f"{find} a request that reads {_named(state)} or depends on it, and probe that."
+
+
+def _for_the_rest(state: PlaceState) -> str:
+    """The step for a function or a template of which a part has run."""
+    first = state.missing[0]
+    if first.old_marks:
+        return (
+            f"Send a request that the old code led into `{first.source}`, deleted at "
+            f"{state.where}. It has to be a GET, or have --sandbox."
+        )
+    what = f"evaluates `{first.source}` at {state.where}" if first.is_a_side else ""
     return (
-        f"{find} a request whose answer shows {where}, and probe that with --changed. If no "
-        "answer should differ, use --unchanged."
+        f"Vary `{state.detail}` so that it {what or f'reaches {state.where}'}. If no input can, "
+        f"run {waiver_of(state.where)}."
     )
+
+
+def _named(state: PlaceState) -> str:
+    return f"{state.place.name} ({state.where})" if state.place.name else state.where
 
 
 def outside_requests(root: Path, path: str, line: int) -> str | None:
@@ -71,5 +105,5 @@ def _diff_for(root: Path, *places: Place) -> str:
     return shlex.join(("freshcheck", "diff", *next(filter(None, known), ())))
 
 
-def waiver_for(state: PlaceState) -> str:
-    return f"`freshcheck proof --waive {shlex.quote(state.where)} --why REASON`"
+def waiver_of(where: str) -> str:
+    return f"`freshcheck proof --waive {shlex.quote(where)} --why REASON`"

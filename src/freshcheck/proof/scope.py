@@ -21,8 +21,9 @@ from ..change.reading import Change, read_change, with_a_place
 from ..change.tree import Tree
 from ..config import Config
 from ..errors import UsageError
-from ..system import disk, envfiles, store
-from .archive import Archive
+from ..evidence.store import Store
+from ..system import disk, envfiles
+from ..system.store import blind
 
 _FILE = "start.json"
 # A person who commits next week should not answer for an agent's old work.
@@ -47,11 +48,11 @@ def mark_start(config: Config, *, resumed: bool) -> None:
         return
     start = {"revision": repository.head or "", "at": time.time(), "ignore": list(config.ignore)}
     state.save(state.folder(config.root) / _FILE, start)
-    with Archive.editing(config.root, repository) as archive:
-        archive.shared.dotenv = dotenv_digests(config.root)
+    with Store.editing(config.root, repository) as store:
+        store.shared.dotenv = dotenv_digests(config.root)
 
 
-def scope_of(config: Config, change: Change, archive: Archive) -> Scope:
+def scope_of(config: Config, change: Change, store: Store) -> Scope:
     """`change` is what the command itself read."""
     start = _read_start(config.root)
     if start is None or change.tree is None or change.has_own_base:
@@ -69,7 +70,7 @@ def scope_of(config: Config, change: Change, archive: Archive) -> Scope:
     committed = {
         tree.from_top(path)
         for path, blobs in tree.repository.committed_since(at).items()
-        if not _is_cleared(tree, archive, tree.from_top(path), blobs)
+        if not _is_cleared(tree, store, tree.from_top(path), blobs)
     }
     whole = read_change(config.root, base=since, ignore=ignore) if committed else Change()
     files = [file for file in whole.differences if file.path in committed]
@@ -77,33 +78,28 @@ def scope_of(config: Config, change: Change, archive: Archive) -> Scope:
     return Scope(change, since, frozenset(file.path for file in files))
 
 
-def _is_cleared(tree: Tree, archive: Archive, path: str, committed: Sequence[Blob | None]) -> bool:
+def _is_cleared(tree: Tree, store: Store, path: str, committed: Sequence[Blob | None]) -> bool:
     """Whether HEAD's version was proven, or else all that was committed, as before a rebase."""
     is_edited = path in tree.entries
     content = tree.old_content(path).content if is_edited else disk.read(str(tree.file(path)))
-    if content is not None and archive.was_cleared(content):
+    if content is not None and store.was_cleared(content):
         return True
     files = [blob for blob in committed if blob and blob.mode != SUBMODULE]
-    if len(files) < len(committed) or not archive.branch.cleared:
+    if len(files) < len(committed) or not store.branch.cleared:
         return False
-    return all(map(archive.was_cleared, tree.repository.contents(files).values()))
-
-
-def outline_of(change: Change) -> list[str]:
-    """Any edit alters it. The places are there for files that the fingerprint leaves out."""
-    return [disk.tree_digest(change.fingerprint.items()), *sorted(p.id for p in change.places)]
+    return all(map(store.was_cleared, tree.repository.contents(files).values()))
 
 
 def dotenv_digests(root: Path) -> dict[str, str]:
     files = disk.Disk()
-    return {os.path.basename(p): store.blind(files.digest(p)) for p in envfiles.files_in(str(root))}
+    return {os.path.basename(p): blind(files.digest(p)) for p in envfiles.files_in(str(root))}
 
 
-def with_dotenv(change: Change, archive: Archive, outdated: Collection[str] = ()) -> Change:
+def with_dotenv(change: Change, store: Store, outdated: Collection[str] = ()) -> Change:
     """Add the untracked .env files that have changed. A running server holds `outdated` ones."""
     if change.tree is None:
         return change
-    then, listed = archive.shared.dotenv, {file.path for file in change.differences}
+    then, listed = store.shared.dotenv, {file.path for file in change.differences}
     moved = {
         name: digest
         for name, digest in dotenv_digests(change.tree.root).items()

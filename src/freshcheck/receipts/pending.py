@@ -34,19 +34,22 @@ def find(config: Config) -> tuple[Proof, Pending | None]:
     proof = read_proof(config)
     if not proof.in_git:
         return proof, _since_the_last_pass(config)
-    if not (proof.unsettled and has_a_server(config)):
+    unsettled, standing = proof.unsettled, proof.standing
+    if not ((unsettled or standing) and has_a_server(config)):
         return proof, None
-    unsettled = proof.unsettled
     places = [f"{each.where} {each.place.name}".rstrip() for each in unsettled]
-    steps = dict.fromkeys(advice.step_for(config.root, each) for each in unsettled[:_NAMED])
+    summary = [f"Fails: {_some([each.what for each in standing])}."] if standing else []
+    summary += [f"Not proven: {_some(places)}."] if places else []
+    steps = dict.fromkeys(proof.steps)
     if config.checks:
         steps["`freshcheck check` counts too."] = None
-    return proof, Pending(
-        tuple(dict.fromkeys(each.place.path for each in unsettled)),
-        f"Not proven: {_some(places)}.",
-        " ".join(steps),
-        f"If nothing can reach a place, say so, with {advice.waiver_for(unsettled[0])}.",
-    )
+    paths = [each.place.path for each in unsettled] or [p for each in standing for p in each.files]
+    if unsettled:
+        waiver = advice.waiver_of(unsettled[0].where)
+        way_out = f"If nothing can reach a place, say so, with {waiver}."
+    else:
+        way_out = f"If that is as you meant it, say so, with {advice.waiver_of(standing[0].what)}."
+    return proof, Pending(tuple(dict.fromkeys(paths)), " ".join(summary), " ".join(steps), way_out)
 
 
 def has_a_server(config: Config) -> bool:

@@ -9,14 +9,17 @@ import sys
 from functools import partial
 from importlib.machinery import SourceFileLoader
 from types import CodeType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..system import disk, mailbox
+from ..system import disk, mailbox, names
 from . import guard
 from .canary import tracing
 from .ledger import bytecode
 from .process import Process
 from .work import Work
+
+if TYPE_CHECKING:
+    from .crashes.log import CrashLog
 
 
 def follow(process: Process, token: str) -> None:
@@ -29,9 +32,34 @@ def follow(process: Process, token: str) -> None:
     os.register_at_fork(after_in_child=partial(setattr, work.trace, "on_news", work.answered))
     os.register_at_fork(after_in_child=work.forked)
     atexit.register(_last_report, process, work)
+    from . import tests  # not at the top, which every server's boot imports
+
+    tests.install(work, process.ledger.zones)
+    if work.plan.is_a_rerun and work.trace.crashes:
+        _note_failed_imports(process, work.trace.crashes)
     script = process.ledger.zones.relative(os.path.realpath(sys.argv[0]))
     if script in work.plan.sources:
         _rewrite_the_script(process)
+
+
+def _note_failed_imports(process: Process, log: CrashLog) -> None:
+    """Those of the project's modules, whoever catches the error, and one that ends the program."""
+    execute, previous = SourceFileLoader.exec_module, sys.excepthook
+
+    def exec_module(loader: SourceFileLoader, module: Any) -> None:
+        try:
+            execute(loader, module)
+        except Exception:
+            path = process.ledger.zones.relative(loader.path)
+            log.broke_import |= log.is_own_file(loader.path) and not names.is_test(path)
+            raise
+
+    def excepthook(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+        log.broke_import |= isinstance(error, ImportError)
+        previous(kind, error, traceback)
+
+    setattr(SourceFileLoader, "exec_module", exec_module)  # noqa: B010
+    sys.excepthook = excepthook
 
 
 def _report_news(work: Work) -> None:

@@ -17,9 +17,11 @@ from ..protocol import (
     Fault,
     Mark,
     Plan,
+    Raised,
     Recorded,
     Report,
     Route,
+    Tested,
 )
 from ..stamp import Stamp
 from ..system import mailbox
@@ -47,6 +49,7 @@ class Work:
         self.token, self._is_whole_process = token, whole_process
         self.trace: tracing.Trace | None = None
         self.plan, self.has_plan = Plan(), False
+        self.tests: list[Tested] = []
         self._process = process
         self._report: str | None = None
         self._judged: tuple[Stamp, tuple[Fault, ...]] | None = None
@@ -201,11 +204,28 @@ class Work:
         with self._writing:
             self._quietly(self._write, True)
             self._report = self._canaries = None
+        if self.trace:
+            self.trace.raises.clear()
 
     def _unwatched(self) -> tuple[Mark, ...]:
         if self._canaries is None or (self.trace and self.trace.left_the_process):
             return self.plan.marks
         return tuple(self._canaries.unwatched())
+
+    def canaries_in(
+        self, trace: tracing.Trace | None
+    ) -> tuple[tuple[int, ...], tuple[Raised, ...]]:
+        """Those that fired, by their positions in the plan, and those that only raised."""
+        if trace is None or self._canaries is None:
+            return (), ()
+        from .canary.raises import is_an_answer
+
+        fired, positions, raised = trace.fired, self._canaries.positions, []
+        for number, each in list(trace.raises.items()):
+            if number in positions and number not in fired:
+                is_answer = is_an_answer(each, self._process.ledger.zones)
+                raised.append(Raised(self.plan.marks[positions[number]], each.text, is_answer))
+        return tuple(sorted(positions[n] for n in fired if n in positions)), tuple(raised)
 
     def _write(self, done: bool) -> None:
         with self._writing:
@@ -218,9 +238,8 @@ class Work:
             self.stamp()
         assert self._judged is not None
         ledger = self._process.ledger
-        fired, named = (set(self.trace.fired), set(self.trace.named)) if self.trace else ((), ())
+        fired, raised = self.canaries_in(self.trace)
         written = {path: ledger.zones.zone(path) for path in list(ledger.writes.paths)}
-        positions = self._canaries.positions if self._canaries else {}
         report = Report(
             stamp=self._judged[0],
             pid=os.getpid(),
@@ -233,8 +252,8 @@ class Work:
             faults=self._judged[1],
             inputs=tuple(ledger.inputs()),
             written=tuple(ledger.zones.relative(p) for p in written if written[p] is Zone.PROJECT),
-            fired=tuple(sorted(positions[n] for n in fired if n in positions)),
-            named=tuple(sorted(named)),
+            fired=fired,
+            named=tuple(sorted(self.trace.named.copy())) if self.trace else (),
             done=done,
             unwatched=self._unwatched(),
             import_path=tuple(os.path.abspath(p) for p in sys.path if isinstance(p, str)),
@@ -249,6 +268,9 @@ class Work:
             effects=self._recorded() if self._recorded else None,
             service=self._process.service,
             jobs=tuple(self.trace.jobs) if self.trace else (),
+            raised=raised,
+            tests=tuple(self.tests),
+            broke_import=bool(self._crashes and self._crashes.broke_import),
             unserved=self.plan.hello and self._process.is_unserved(),
         )
         if self.plan.reloader:

@@ -16,11 +16,11 @@ import tomlkit
 from ..client import origins, variables
 from ..config import Config
 from ..errors import UsageError
+from ..evidence.verdict import Verdict
 from ..expect.expectation import is_bare, parse
-from ..receipts.concealment import Concealer
 from ..system import store
+from ..verify.concealment import Concealer
 from ..verify.result import ProbeResult
-from ..verify.verdict import Verdict
 
 # A change from the base and a canary's line are true of one edit, and a check outlasts it.
 _NOT_SAVED = ("changed",)

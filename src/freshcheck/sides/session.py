@@ -65,14 +65,15 @@ class DataSession(Session):
         return self._copies
 
     @contextlib.contextmanager
-    def side(self, versions: Mapping[str, Version]) -> Iterator[Side]:
+    def side(self, versions: Mapping[str, Version], *, empty: bool = False) -> Iterator[Side]:
         """The working tree with `versions` in place of its files, in a sandbox of its own.
 
         In a sandboxed run it starts from the same data as the new code, and otherwise from the dev
-        data as it is by now. Several sides may be open at once.
+        data as it is by now. With `empty`, its databases start from nothing. Several sides may be
+        open at once.
         """
-        early = self._early.pop(_key(versions), None)
-        side, stack = early or self._new_side(versions)
+        early = None if empty else self._early.pop(_key(versions), None)
+        side, stack = early or self._new_side(versions, empty=empty)
         with stack:
             try:
                 yield side
@@ -99,11 +100,13 @@ class DataSession(Session):
     def has_early(self, versions: Mapping[str, Version]) -> bool:
         return _key(versions) in self._early
 
-    def _new_side(self, versions: Mapping[str, Version]) -> tuple[Side, contextlib.ExitStack]:
+    def _new_side(
+        self, versions: Mapping[str, Version], *, empty: bool = False
+    ) -> tuple[Side, contextlib.ExitStack]:
         with contextlib.ExitStack() as stack:
             source = self._originals
-            if not self.sandbox:
-                source = _open(Originals(self.real_config, empty=False), stack)
+            if empty or not self.sandbox:
+                source = _open(Originals(self.real_config, empty=empty), stack)
             stack.callback(self.resume_if_it_stays)
             refuses = not self.options.accepts_real_data
             side = Side(self, self.real_config, source, versions, refuses=refuses)
@@ -187,9 +190,13 @@ class DataSession(Session):
         escapes.refuse("The command", command)
         return commands.keeping_on_path(command, BOOTSTRAP)
 
+    def python(self) -> Recipe:
+        """The app's interpreter, folder and variables."""
+        return self._python or migration_survey.interpreter(self.config, self.recipe, self.server)
+
     def ask(self) -> Survey:
         """Asking imports the app, which may write as it boots. So it is asked on a side."""
-        python = self._python or migration_survey.interpreter(self.config, self.recipe, self.server)
+        python = self.python()
         if self.sandbox:
             return self.sandbox.survey(python, models=self.compares_models)
         if self.options.accepts_real_data:

@@ -186,14 +186,19 @@ class Side:
         return Recipe(command, self.config.root, Path(unmoved(str(found.folder))), env)
 
     def survey(
-        self, python: Recipe, *, models: bool = False, apply: Sequence[Mark] | None = None
+        self,
+        python: Recipe,
+        *,
+        models: bool = False,
+        apply: Sequence[Mark] | None = None,
+        again: Sequence[str] = (),
     ) -> Survey:
-        """Ask the frameworks about the migrations. With `apply`, pending ones run under those."""
+        """Ask the frameworks about the migrations, as `migration_survey.take` does."""
         if not migration_survey.has_tools(self.config):
             return Survey()
         self.fill()
         inside = self._held(python)._replace(root=self.config.tree)
-        found = migration_survey.take(self.config, inside, models=models, apply=apply)
+        found = migration_survey.take(self.config, inside, models=models, apply=apply, again=again)
         self.require_copies()
         real = self.sandbox.real_database
         found.migrations = [replace(each, file=real(each.file)) for each in found.migrations]

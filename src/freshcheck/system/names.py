@@ -42,7 +42,10 @@ _SOURCE_SUFFIXES = TEMPLATE_SUFFIXES | CODE_SUFFIXES | {".css", ".scss", ".vue",
 
 _DOC_SUFFIXES = (".md", ".mdx", ".markdown", ".rst", ".adoc", ".txt")
 _DOC_NAMES = _words("readme licence license changelog authors notice note notes todo")
-_TEST = re.compile(r"^(test_.*|.*_test|tests|conftest)\.(py|go)$|\.(test|spec)\.[cm]?[jt]sx?$")
+_TEST = re.compile(
+    r"^((.*_)?test_.*|.*_tests?|tests|conftest)\.(py|go)$|\.(test|spec)\.[cm]?[jt]sx?$"
+)
+_TEST_FOLDER = re.compile(r"(^|/)(([^/]*[_-])?(tests|e2e)|(tests|e2e)[_-][^/]*)/")
 _LITTER = re.compile(
     r"~$|^\.#|^#.*#$|\.(sw[a-p]|swx|bak|orig|rej|tmp|pyc|pyo)$|___jb_\w+___$|\.tmp\.[\w.]+$"
     r"|^(4913|\.DS_Store|Thumbs\.db|__pycache__|\.freshcheck|\.git|\.coverage)$|^\.\w+_cache$"
@@ -89,7 +92,7 @@ def is_doc(path: str) -> bool:
 
 
 def is_test(path: str) -> bool:
-    return _under(path, TEST_FOLDERS) or bool(_TEST.search(base(path)))
+    return _under(path, TEST_FOLDERS) or bool(_TEST_FOLDER.search(path) or _TEST.search(base(path)))
 
 
 def is_litter(path: str) -> bool:
@@ -177,6 +180,10 @@ def is_carried(path: str, *, tracked: bool, ignore: Patterns) -> bool:
 
 def is_in_template_folder(path: str) -> bool:
     return _under(path, TEMPLATE_FOLDERS)
+
+
+def is_in_served_folder(path: str) -> bool:
+    return _under(path, _SERVED_FOLDERS)
 
 
 def may_be_template(path: str) -> bool:

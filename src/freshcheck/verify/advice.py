@@ -8,7 +8,9 @@ from pathlib import Path
 
 from ..change.place import Canary, Place, PlaceKind
 from ..config import Config
-from ..proof.advice import outside_requests, step_for, where_to_look
+from ..evidence import rules
+from ..evidence.verdict import Ground, Verdict
+from ..proof.advice import outside_requests, where_to_look
 from ..protocol import Cause, Crash, Fault
 from ..services.session import Session
 from ..services.state import freshness
@@ -16,7 +18,6 @@ from ..system import disk, envfiles, names
 from .reach import Reach
 from .result import CanaryResult, ProbeResult, crash_text
 from .scenario import Scenario
-from .verdict import Ground, Verdict
 
 SUMMARIES = {
     Ground.OLD_CODE: "The answer did not come from the code on your disk.",
@@ -31,6 +32,7 @@ SUMMARIES = {
     Ground.CANARY: "The server is fresh, the expectations hold, and this request ran the edit.",
     Ground.FLIPPED: "The server is fresh, and an expectation that the old code fails now holds.",
     Ground.SERVED: "The server is fresh, the expectations hold, and the answer is the edited file.",
+    Ground.USED: "The server is fresh, the expectations hold, and this request used the edit.",
     Ground.UNCHANGED: "The server is fresh, and with the edit loaded the answer is as it was.",
     Ground.LOADED: (
         "The server is fresh, the expectations hold, and it loaded the edit. That is all that is "
@@ -72,10 +74,23 @@ def explained(
     else:
         summary, step = _summary(ground, reach), _next(result, session.config, reach, scenario)
     if ground in (Ground.NOT_RUN, Ground.DEMAND):
-        step = _outside_requests(session.config.root, result.canaries) or step
-    untaken = [place.path for place in reach.untaken() if session.server]
+        step = (
+            _for_a_raise(reach) or _outside_requests(session.config.root, result.canaries) or step
+        )
+    untaken = [place.path for place in reach.untaken if session.server]
     notes = [f"The server never read {path}." for path in untaken[:5]]
     return replace(result, summary=summary, next=step, notes=(*result.notes, *notes))
+
+
+def _for_a_raise(reach: Reach) -> str:
+    """The next step if a changed statement raised an exception that the app then caught."""
+    canaries = {c.mark: c for place in reach.target.edit for c in place.canaries}
+    for seen in reach.observations:
+        for each in seen.raised:
+            if each.mark in canaries and each.mark not in rules.ran(seen):
+                where = f"{each.mark.path}:{canaries[each.mark].line}"
+                return f"{where} raised {each.error}, which the app caught. Fix that."
+    return ""
 
 
 def _outside_requests(root: Path, canaries: Sequence[CanaryResult]) -> str | None:
@@ -87,11 +102,6 @@ def _outside_requests(root: Path, canaries: Sequence[CanaryResult]) -> str | Non
     return outside_requests(root, first.path, first.line)
 
 
-def after_a_pass(root: Path, result: ProbeResult) -> str:
-    unsettled = [each for each in result.places if not each.is_settled]
-    return step_for(root, unsettled[0]) if unsettled else "Nothing: it passed."
-
-
 def _crashed(crash: Crash) -> tuple[str, str]:
     when = "in the request" if crash.caused_status else "after or beside the answer"
     where = f"at {crash.path}:{crash.line}" if crash.path else "in the log"
@@ -101,21 +111,22 @@ def _crashed(crash: Crash) -> tuple[str, str]:
 
 def _missed(result: ProbeResult, reach: Reach) -> tuple[str, str] | None:
     """The summary and the next step for a failure that never got as far as the edit."""
-    places = reach.target.edit.places
-    if not places or reach.seen.report is None or any(map(reach.reached, places)):
+    places = reach.target.edit
+    if not places or not reach.has_ledger or any(map(reach.reached, places)):
         return None
     if result.response and result.response.status >= 500:
         return None
-    if reach.deleted_branches(places):  # it may be what the request missed
+    if reach.deleted_branches:  # it may be what the request missed
         return None
     failed = "and an expectation does not hold."
-    watched = [place for place in places if reach.is_watched(place) and not reach.entered(place)]
+    watched = [place for place in places if reach.by_any(rules.is_watched, place)]
+    watched = [place for place in watched if not reach.by_any(rules.entered, place)]
     if watched and _may_be_cached(result, reach, watched[0]):
         return (
             f"The edit at {watched[0].where} did not run, {failed} A cache seems to have answered.",
             "Clear the app's cache, which outlives a restart, or add a query that it has not seen.",
         )
-    untaken = reach.untaken()
+    untaken = reach.untaken
     if unread := [place for place in untaken if not names.is_python(place.path)]:
         return f"Nothing read {unread[0].path}, {failed}", _why_untaken(unread[0])
     if silent := [c for c in result.canaries if c.in_edit and c.watched and not c.fired]:
@@ -154,6 +165,7 @@ def of_the_edit(ground: Ground) -> str:
     """A sentence to append on what a `verified` run showed of the edit, if anything."""
     return {
         Ground.CANARY: " It ran the edit.",
+        Ground.USED: " It used the edit.",
         Ground.LOADED: " The server loaded the edit, and that is all that is known of it.",
     }.get(ground, "")
 
@@ -165,7 +177,7 @@ def _summary(ground: Ground, reach: Reach) -> str:
     if ground is Ground.NO_CHANGE and tree and envfiles.files_in(str(tree.root)):
         # Git may ignore them, and then only an earlier run could have told of a change.
         return SUMMARIES[ground].replace("There is no change", "Git shows no change")
-    if ground is Ground.NOT_RUN and reach.edit_fired:
+    if ground is Ground.NOT_RUN and reach.ran_the_edit:
         return (
             "The expectations hold, but they hold for the old code too, and this request ran only "
             "a part of the edit."
@@ -180,16 +192,17 @@ def _next(result: ProbeResult, config: Config, reach: Reach, scenario: Scenario 
         return "Nothing differs from HEAD. If the edit is committed, add --base HEAD~1."
     if ground is Ground.NOT_RUN and reach.only_migrations:
         ground = Ground.MIGRATION
-    if ground is Ground.NOT_RUN and reach.only_loadable and scenario and not scenario.repeatable:
+    is_declared = rules.has_nothing_to_run(reach.target.edit)
+    if ground is Ground.NOT_RUN and is_declared and scenario and not scenario.repeatable:
         return (
-            f"Send a request that uses {reach.target.edit.places[0].where}. To get a before to "
+            f"Send a request that uses {reach.target.edit[0].where}. To get a before to "
             "compare with, use a GET, or add --sandbox, --repeatable or --reset."
         )
-    deleted = reach.deleted_branches(reach.target.edit.places)
+    deleted = reach.deleted_branches
     if ground is Ground.NOT_RUN and deleted and scenario:
         return _for_a_deletion(deleted[0], has_before=scenario.repeatable)
     step = _for_ground(ground, result.canaries, has_reset=bool(config.reset))
-    missed = [place for place in reach.target.edit.places if not reach.reached(place)]
+    missed = [place for place in reach.target.edit if not reach.reached(place)]
     if ground is Ground.NOT_RUN and step.startswith(_SEND):
         return step + where_to_look(config.root, missed)
     return step

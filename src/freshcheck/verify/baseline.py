@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from ..change.export import old_versions, require_unmoved
 from ..change.listing import project_files
-from ..change.place import FileChange, PlaceKind
+from ..change.place import FileChange, Place, PlaceKind
 from ..change.reading import Change
-from ..change.versions import Version
+from ..change.revert import Versions, taken_back
 from ..config import Config
 from ..errors import FreshcheckError, NoSandboxError, UnreachableError
 from ..protocol import Cause, Fault, Kind, Mark, Report
@@ -41,17 +41,17 @@ class Before:
     stamp: Stamp | None
     playbacks: tuple[Playback, ...] = ()  # none for a scenario that is played only once
     is_base: bool = False
-    is_edit_start: bool = False  # the base, with the work that was proven earlier
+    is_without_the_edit: bool = False  # a running server that has all of the change but the edit
     holds_ignored_files: bool = False  # old ones, such as a .env file or a build's output
-    was_early: bool = False  # it booted beside the new code, and shares no data with it
 
     @property
     def crashed(self) -> bool:
         return any(answer.response.status >= 500 for answer in _answers(self.playbacks))
 
     @property
-    def fired(self) -> set[Mark]:
-        return {mark for answer in _answers(self.playbacks) for mark in answer.fired}
+    def broke_import(self) -> bool:
+        reports = (answer.freshness.report for answer in _answers(self.playbacks))
+        return any(report.broke_import for report in reports if report)
 
     @property
     def side(self) -> ShownSide:
@@ -71,8 +71,9 @@ def _answers(playbacks: Sequence[Playback]) -> list[Answer]:
     return [played.answer for each in playbacks for played in each]
 
 
-def from_running(session: DataSession, scenario: Scenario, change: Change) -> Before | None:
-    running = session.running
+def from_running(session: DataSession, scenario: Scenario, target: Target) -> Before | None:
+    """Ask the server that is about to be replaced, in case it holds an old tree."""
+    running, change = session.running, target.change
     if running is None or running.greeting is None or session.sandbox:
         return None
     unasked = Before("running", running.greeting.stamp)
@@ -81,12 +82,13 @@ def from_running(session: DataSession, scenario: Scenario, change: Change) -> Be
         return None
     if not scenario.repeatable:
         return unasked
+    trees = (change.differing(), _files_of_the_edit(target))
     replay = partial(playback.replay, session, running, scenario, patience=_PATIENCE)
     try:
         playbacks = [replay()]
         if any(played.timed_out or played.login for played in playbacks[0]):
             return unasked
-        if any(_holds(_answers(playbacks), change, start=start) for start in (False, True)):
+        if any(_holds(_answers(playbacks), change, paths) for paths in trees):
             playbacks.append(replay())
     except FreshcheckError:
         return unasked
@@ -96,23 +98,36 @@ def from_running(session: DataSession, scenario: Scenario, change: Change) -> Be
         "running",
         answers[0].freshness.stamp,
         tuple(playbacks),
-        is_base=_holds(answers, change, start=False),
-        is_edit_start=_holds(answers, change, start=True),
+        is_base=_holds(answers, change, trees[0]),
+        is_without_the_edit=_holds(answers, change, trees[1]),
         holds_ignored_files=bool(report and change.revision and _ignored_faults(report, change)),
     )
 
 
-def _holds(answers: list[Answer], change: Change, *, start: bool) -> bool:
-    """Whether each answer came from exactly the old tree."""
+def _files_of_the_edit(target: Target) -> list[str] | None:
+    """None if one of them has proven work too, which no running server has by itself."""
+    keys = {place.key for place in target.edit}
+    if not target.change.revision:
+        return None
+    proven = {place.path for place in target.places if place.key not in keys}
+    if any(place.path in proven for place in target.edit):
+        return None
+    return [path for path in target.change.differing() if path not in proven]
+
+
+def _holds(answers: list[Answer], change: Change, old: Collection[str] | None) -> bool:
+    """Whether each answer came from today's tree, with the `old` files as the base has them."""
+    if old is None:
+        return False
     for answer in answers:
         report, faults = answer.freshness.report, answer.freshness.faults
         if report is None or answer.jobs:  # a worker may have imported the new code
             return False
         if change.revision is None:
             # With no commit to go back to, the code that was running is all the old code there is.
-            if answer.freshness.state is not State.STALE or (start and change.in_git):
+            if answer.freshness.state is not State.STALE:
                 return False
-        elif faults != report.faults or not _ledger_matches(report, change, start):
+        elif faults != report.faults or not _ledger_matches(report, change, old):
             return False
     return True
 
@@ -124,7 +139,7 @@ def _served(report: Report, change: Change) -> list[FileChange]:
 
 
 def _ignored_faults(report: Report, change: Change) -> list[str]:
-    known = {*change.differing(), *change.start}
+    known = set(change.differing())
     return [fault.path for fault in report.faults if fault.path not in known]
 
 
@@ -145,8 +160,8 @@ def _has_old_ignored_files(report: Report, change: Change, paths: Collection[str
     return present and set(paths).isdisjoint(project_files(Path(report.root)))
 
 
-def _ledger_matches(report: Report, change: Change, start: bool) -> bool:
-    old = {path: change.old_digest(path, start=start) for path in change.differing(start)}
+def _ledger_matches(report: Report, change: Change, paths: Collection[str]) -> bool:
+    old = {path: change.old_digest(path) for path in paths}
     if any(fault.cause is not Cause.CHANGED for fault in report.faults):
         return False
     others = [fault.path for fault in report.faults if fault.path not in old]
@@ -163,49 +178,56 @@ def _ledger_matches(report: Report, change: Change, start: bool) -> bool:
                 return False
     # A file that the old tree had and the process never took may have been gone when it booted.
     taken_paths = {taken.path for taken in report.inputs}
-    return all(file.path in taken_paths for file in _served(report, change) if file.removed)
+    removed = (file.path for file in _served(report, change) if file.removed)
+    return all(path in taken_paths for path in removed if path in old)
 
 
 def begin_early(
     session: DataSession, scenario: Scenario, target: Target, running: Before | None
 ) -> None:
-    """Boot the copies that the verdict is sure to need beside the new code, and not after it."""
-    steps, change, places = scenario.steps, target.with_start, target.edit.places
-    if scenario.reset or not all(step.repeatable for step in steps):
+    """Boot the old trees that the run is sure to need beside the new code, and not after it."""
+    if scenario.reset or not all(step.repeatable for step in scenario.steps):
         return
-    # Only a flip can prove a declaration.
-    is_declared = any(place.kind is PlaceKind.DECLARATION for place in places)
-    needs_a_flip = is_declared and not any(place.runs for place in places)
-    if scenario.compares:
-        if not (running and running.is_base):
-            session.needs_a_new_boot = True  # the base reads today's data, so the new code must too
-            begin_base(session, change)
-    elif needs_a_flip:
-        begin_base(session, change, start=True)
-        is_exact = any(each.is_exact for step in steps for each in step.expectations)
-        if is_exact and not ((running and running.is_edit_start) or _migrates(change)):
-            session.begin_early({})
+    if scenario.compares and not (running and running.is_base):
+        session.needs_a_new_boot = True  # the base reads today's data, so the new code must too
+        begin(session, target.change)
+        return
+    # No expression reads such a declaration, so it is proven only if it is needed.
+    places = [place for place in target.left_open() if place.kind is PlaceKind.DECLARATION]
+    unread = [place for place in places if not (place.uses or place.is_used_by_loading)]
+    if len(unread) == 1 and not _migrates(target.change):
+        begin(session, target.change, unread)
+        session.begin_early({})
 
 
-def begin_base(session: DataSession, change: Change, *, start: bool = False) -> None:
-    if change.revision is not None and not _migrates(change):
-        with contextlib.suppress(FreshcheckError):  # `from_base` meets it again, and reports it
-            session.begin_early(_old_versions(session, change, start))
+def begin(session: DataSession, change: Change, places: Sequence[Place] | None = None) -> None:
+    """Start to boot the tree without these places, by default the base."""
+    if not _migrates(change):
+        with contextlib.suppress(FreshcheckError):  # `from_tree` meets it again, and reports it
+            session.begin_early(tree_without(session.config, change, places))
 
 
-def _old_versions(session: DataSession, change: Change, start: bool) -> dict[str, Version]:
-    config = session.config
-    return old_versions(config.root, change, start=start, scripts=_scripts(config))
+def tree_without(
+    config: Config, change: Change, places: Collection[Place] | None, *, keeps_tests: bool = False
+) -> Versions:
+    """Today's tree with these places taken back. Without all of them, or None, it is the base."""
+    try:
+        base = old_versions(config.root, change, scripts=_scripts(config))
+    except FreshcheckError as error:
+        raise NoBeforeError(str(error)) from None
+    keys = {place.key for place in places or ()}
+    if places is None or keys.issuperset(place.key for place in change.places):
+        tests = {file.path for file in change.differences if file.is_test} if keeps_tests else ()
+        return {path: version for path, version in base.items() if path not in tests}
+    versioned = [place for place in places if not change.has_no_old_side(place.path)]
+    tree = taken_back(change, versioned)
+    if tree is None:
+        raise NoBeforeError("The edit cannot be taken back apart from the work that is proven.")
+    return tree
 
 
 def _migrates(change: Change) -> bool:
     return any(file.migration for file in change.files)
-
-
-def _old_tree(change: Change, *, start: bool) -> frozenset[tuple[str, str | None]]:
-    """The files in which the old tree departs from the base revision, with their digests."""
-    then = {path: change.old_digest(path, start=start) for path in change.start}
-    return frozenset(pair for pair in then.items() if pair[1] != change.old_digest(pair[0]))
 
 
 def from_base(
@@ -213,29 +235,29 @@ def from_base(
     scenario: Scenario,
     change: Change,
     *,
-    start: bool,
     marks: Sequence[Mark] = (),
     one_boot: bool = False,
 ) -> Before:
-    """Boot the base revision, or with `start` the tree as the edit found it, under `marks`."""
-    same = not _old_tree(change, start=True)
-    try:
-        versions = _old_versions(session, change, start)
-    except FreshcheckError as error:
-        raise NoBeforeError(str(error)) from None
-    was_early = session.has_early(versions)
-    playbacks = _on_a_side(session, scenario, change, versions, marks, one_boot)
+    tree = tree_without(session.config, change, None)
+    return from_tree(session, scenario, change, tree, marks=marks, one_boot=one_boot)
+
+
+def from_tree(
+    session: DataSession,
+    scenario: Scenario,
+    change: Change,
+    tree: Versions,
+    *,
+    marks: Sequence[Mark] = (),
+    one_boot: bool = False,
+) -> Before:
+    """Boot an old tree, and play the scenario on it under `marks`."""
+    playbacks = _on_a_side(session, scenario, change, tree, marks, one_boot)
     answers = _answers(playbacks)
     for answer in answers:
-        _require_old(answer, session.config.root, change, start)
-    return Before(
-        "base",
-        answers[0].freshness.stamp,
-        tuple(playbacks),
-        is_base=same or not start,
-        is_edit_start=same or start,
-        was_early=was_early,
-    )
+        _require_old(answer, session.config.root, tree)
+    is_base = tree == tree_without(session.config, change, None)
+    return Before("base", answers[0].freshness.stamp, tuple(playbacks), is_base)
 
 
 def from_control(
@@ -249,7 +271,7 @@ def _on_a_side(
     session: DataSession,
     scenario: Scenario,
     change: Change,
-    versions: Mapping[str, Version],
+    versions: Versions,
     marks: Sequence[Mark],
     one_boot: bool,
 ) -> list[Playback]:
@@ -304,13 +326,13 @@ def _scripts(config: Config) -> list[str]:
     return list(map(os.path.normpath, scripts))
 
 
-def _require_old(answer: Answer, working_tree: Path, change: Change, start: bool) -> None:
+def _require_old(answer: Answer, working_tree: Path, tree: Versions) -> None:
     report, faults = answer.freshness.report, answer.freshness.faults
     for fault in (fault for fault in faults if not _comes_with_a_copy(fault)):
         if fault.cause is Cause.JOB:
             raise NoBeforeError(f"The base did not run the old code. {fault.reason}")
         raise NoBeforeError(f"The base did not run the old code: {fault.path}: {fault.reason}.")
-    new = {os.path.normpath(working_tree / path) for path in change.differing(start)}
+    new = {os.path.normpath(working_tree / path) for path in tree}
     for taken in report.inputs if report else ():
         if report and os.path.realpath(os.path.join(report.root, taken.path)) in new:
             raise NoBeforeError(f"The base took {taken.path} from the working tree.")

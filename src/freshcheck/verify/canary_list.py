@@ -9,15 +9,13 @@ from pathlib import Path
 from ..change.hand_placed import find_placed
 from ..change.place import Canary
 from ..protocol import Mark
-from .observations import Observations
 from .result import CanaryResult
 from .scenario import Demands
+from .seen import Seen
 from .target import Target
 
 
-def canary_results(
-    target: Target, demands: Demands, seen: Observations
-) -> tuple[CanaryResult, ...]:
+def canary_results(target: Target, demands: Demands, seen: Seen) -> tuple[CanaryResult, ...]:
     found = (
         *_results(target, seen.fired, demands.canaries),
         *_placed(target.config.root, demands.names, seen.named),
@@ -25,17 +23,17 @@ def canary_results(
     return tuple(replace(each, watched=each.fired or _was_watched(each, seen)) for each in found)
 
 
-def _was_watched(canary: CanaryResult, seen: Observations) -> bool:
+def _was_watched(canary: CanaryResult, seen: Seen) -> bool:
     return seen.report is not None and canary.mark not in seen.unwatched
 
 
 def _results(
     target: Target, fired: Collection[Mark], demanded: Collection[Canary]
 ) -> list[CanaryResult]:
-    in_edit = {canary.mark for canary in target.edit.canaries}
+    in_edit = {canary.mark for place in target.edit for canary in place.canaries}
     wanted = {canary.mark for canary in demanded}
     changed = (canary for file in target.change.files for canary in file.canaries)
-    canaries = {c.mark: c for c in (*demanded, *changed, *target.edit.canaries)}.values()
+    canaries = {c.mark: c for c in (*demanded, *changed)}.values()
     return [
         CanaryResult(
             c.path,

@@ -5,12 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..change.place import PlaceKind
-from ..data.migrations import Standing
+from ..data.migrations import Problem, Standing
+from ..errors import NoSandboxError
+from ..evidence.observation import Observation, Result
+from ..evidence.verdict import Ground
+from ..sides import rehearsal
 from ..sides.session import DataSession
-from .observations import Observations
 from .result import ProbeResult, crash_text
+from .seen import Seen
 from .target import Target
-from .verdict import Ground
 
 
 def standing(session: DataSession, target: Target) -> Standing:
@@ -19,13 +22,40 @@ def standing(session: DataSession, target: Target) -> Standing:
     changed = {file.path for file in target.change.files}
     still_open = (state.place for state in target.unsettled)
     if any(p.kind is PlaceKind.MIGRATION and p.path not in changed for p in still_open):
+        older = session.standing(target.scope.change)
         found = replace(
-            found, applied=found.applied | session.standing(target.scope.change).applied
+            found, applied=found.applied | older.applied, untold=found.untold | older.untold
         )
-    return found
+    return _with_rehearsals(found, session, target)
 
 
-def credit(session: DataSession, seen: Observations) -> None:
+def _with_rehearsals(found: Standing, session: DataSession, target: Target) -> Standing:
+    """Alembic's database does not say what it was given, so such a revision is run on a copy."""
+    untold = found.untold
+    paths = sorted(untold.intersection(state.place.path for state in target.unsettled))
+    if not paths:
+        return replace(found, applied=found.applied | untold)
+    try:
+        error = rehearsal.error_of(session, paths)
+    except NoSandboxError as obstacle:
+        return replace(found, notes=(*found.notes, f"{paths[0]} could not be run. {obstacle}"))
+    if not error:
+        return replace(found, applied=found.applied | untold)
+    step = "Fix its upgrade(), or the downgrade() that comes first, and run this again."
+    problem = Problem(paths[0], f"does not run on a copy of the database: {error}", step)
+    return replace(found, problems=(*found.problems, problem))
+
+
+def observations(session: DataSession) -> list[Observation]:
+    """That of the migrations which a sandbox has applied, if it has."""
+    survey = session.survey
+    if not (session.sandbox and survey and survey.ran) or survey.crash:
+        return []
+    what = "the migrations"
+    return [Observation(what, what, Result.PASSED, fired=frozenset(survey.fired))]
+
+
+def credit(session: DataSession, seen: Seen) -> None:
     """The canaries that fired in the migrations which a sandbox applied, and their crash."""
     if session.sandbox and (survey := session.survey):
         seen.fired |= survey.fired

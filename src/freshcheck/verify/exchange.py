@@ -14,7 +14,7 @@ from ..client.streams import Until
 from ..config import Config
 from ..effects import Effects
 from ..errors import UnreachableError
-from ..protocol import AFTERMATH, PROBE_HEADER, Crash, Mark, Plan, Report
+from ..protocol import AFTERMATH, PROBE_HEADER, Crash, Mark, Plan, Raised, Report
 from ..services.ownership import Server
 from ..services.state import freshness
 from ..services.state.freshness import Freshness
@@ -38,6 +38,7 @@ class Answer:
     named: frozenset[str] = frozenset()
     crashes: tuple[Crash, ...] = ()
     jobs: tuple[JobResult, ...] = ()
+    raised: tuple[Raised, ...] = ()
 
     def after(self, earlier: Answer) -> Answer:
         """This answer, with the faults and the canaries of an earlier one in the same step."""
@@ -49,6 +50,7 @@ class Answer:
             named=self.named | earlier.named,
             crashes=(*earlier.crashes, *self.crashes),
             jobs=(*earlier.jobs, *self.jobs),
+            raised=(*earlier.raised, *self.raised),
         )
 
     def with_jobs(self, done: Sequence[JobResult]) -> Answer:
@@ -61,7 +63,7 @@ class Answer:
         )
 
     def uncredited(self) -> Answer:
-        return replace(self, fired=frozenset(), named=frozenset())
+        return replace(self, fired=frozenset(), named=frozenset(), raised=())
 
 
 class CutShortError(UnreachableError):
@@ -70,6 +72,15 @@ class CutShortError(UnreachableError):
     def __init__(self, cause: UnreachableError, found: Freshness, fired: set[Mark]) -> None:
         super().__init__(str(cause), next=cause.next)
         self.freshness, self.fired = found, fired
+        self.position = 0  # of the step, in a scenario
+
+    @property
+    def answer(self) -> Answer:
+        """As if the app had answered 500."""
+        report = self.freshness.report
+        crashes, raised = (report.crashes, report.raised) if report else ((), ())
+        fired = frozenset(self.fired)
+        return Answer(Response(500), self.freshness, fired, crashes=crashes, raised=raised)
 
 
 class Exchange:
@@ -132,7 +143,8 @@ class Exchange:
         effects = Effects.of(reports, [job.report for job in done], address=response.authority)
         response = replace(response, effects=effects)
         fired.update(*(job.fired for job in done))
-        return Answer(response, judged, frozenset(fired), frozenset(named), crashes, done)
+        raised = tuple(each for report in reports if report for each in report.raised)
+        return Answer(response, judged, frozenset(fired), frozenset(named), crashes, done, raised)
 
 
 def host_header(config: Config, server: Server) -> list[tuple[str, str]]:

@@ -1,32 +1,33 @@
-"""All that was found for one verdict, and the result and the credits that follow from it."""
+"""All that was found for one verdict, and the result that follows from it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from ..change.place import Place
+from ..change.place import Canary
 from ..change.reading import has_moved
 from ..data import migrations
+from ..evidence import rules
+from ..evidence.observation import Observation, Result
+from ..evidence.verdict import Ground, Require, Verdict
 from ..expect.expectation import Outcome
-from ..proof.credits import Credit
-from ..protocol import Mark, Report
+from ..proof.book import Batch
+from ..protocol import Report
 from ..services.ownership import Server
 from ..services.state import freshness
 from ..sides.session import DataSession
-from . import advice, data_findings, job_report
+from . import advice, data_findings, job_report, needs
 from .baseline import Before
 from .canary_list import canary_results
 from .contrast import Contrast
-from .observations import Observations
 from .playback import Playback
 from .reach import Reach
 from .result import Bystander, CanaryResult, ProbeResult, Side
 from .scenario import Demands, Scenario
+from .seen import Seen
 from .steps import report as step_report
 from .target import Target
-from .verdict import Evidence, Ground, Require, Verdict
-from .verdict import judge as verdict_of
 
 
 @dataclass
@@ -34,21 +35,19 @@ class Findings:
     session: DataSession
     demands: Demands
     target: Target
-    seen: Observations = field(default_factory=Observations)
-    fired_apart: set[Mark] = field(default_factory=set)  # for parts with verdicts of their own
+    seen: Seen = field(default_factory=Seen)
+    #: The run's own. For a scenario there is one for each step that was sent, in their order.
+    observations: list[Observation] = field(default_factory=list)
+    apart: list[Observation] = field(default_factory=list)  # of parts with verdicts of their own
     objections: set[Ground] = field(default_factory=set)
-    standing: migrations.Standing = field(
-        default_factory=lambda: migrations.Standing((), frozenset(), ())
-    )
+    standing: migrations.Standing = field(default_factory=migrations.Standing)
     scenario: Scenario | None = None
     afters: list[Playback] = field(default_factory=list)  # its plays on the new code
     outcomes: list[Outcome] = field(default_factory=list)
     status: int | None = None  # of the last answer
     running: Before | None = None  # what the server that was replaced answered
     contrast: Contrast | None = None
-    flipped: bool | None = None
-    is_a_repeat: bool = False  # what flipped is work that was proven already, or its undoing
-    unchanged: bool = False  # an `--unchanged` was put to the old code
+    must_exercise: bool = False  # it is a part of a run that has to exercise the edit
     earlier_refusals: int = 0  # how many the sandbox had made before the work began
 
     def ignore_earlier_refusals(self) -> None:
@@ -64,73 +63,116 @@ class Findings:
         if not all(outcome.passed for outcome in outcomes):
             self.objections.add(Ground.EXPECTATION)
 
-    def consult_old_code(self, scenario: Scenario, contrast: Contrast) -> None:
-        reach = self.reach()
-        deleted = reach.deleted_branches(reach.target.edit.places)
-        self.seen.fired |= contrast.entered_before(deleted, start=True)
-        asked = {canary.mark for canary in deleted}
-        older = [c for c in reach.deleted_branches(self._wanted(reach)) if c.mark not in asked]
-        self.seen.fired |= contrast.entered_before(older, start=False)
-        for outcome, conclusive in contrast.compare(self.afters) if scenario.compares else ():
+    def served_target(self) -> Target:
+        """Without the files that have turned out to be no part of the server."""
+        if self.session.server:
+            return self.target.served(self.seen, report_of(self.session.running))
+        return self.target.narrowed((), ())
+
+    # What to ask the old code
+
+    def has_questions(self, target: Target) -> bool:
+        """Whether the verdict or the proof turns on what old code does with the scenario."""
+        if self._has_failed():
+            return False
+        if self._deleted_branches(target) or self._wants_a_flip(target):
+            return True
+        return bool(needs.candidates(target, self.observations))
+
+    def consult_old_code(self, target: Target, contrast: Contrast) -> None:
+        assert self.scenario
+        if deleted := self._deleted_branches(target):
+            for position, marks in enumerate(contrast.entered_before(deleted)):
+                self._learn(position, entered_before=frozenset(marks))
+                self.seen.fired |= marks
+        if self.scenario.compares:
+            self._compare(contrast)
+        if self._has_failed():
+            return
+        if self._wants_a_flip(target):
+            # Beside a canary that fired, a flip only says that the expectation is about the edit.
+            confirm = not Reach(target, self.observations).ran_the_edit
+            flipped = contrast.flipped(confirm=confirm)
+            for position in range(len(self.observations)) if flipped is not None else ():
+                self._learn(position, flipped=position in (flipped or ()))
+        places = needs.candidates(target, self.observations)
+        self.observations = needs.with_needs(self.observations, places, contrast.needing)
+
+    def ask_about_crashes(self, contrast: Contrast) -> None:
+        for position, seen in enumerate(self.observations):
+            if seen.result is Result.BROKE and self.target.change.files:
+                self._learn(position, breaks_on_base=contrast.breaks_on_base(position))
+
+    def _compare(self, contrast: Contrast) -> None:
+        assert self.scenario
+        for outcome, conclusive in contrast.compare():
             if conclusive:
                 self.record(outcome)
             else:
                 self.outcomes.append(outcome)
                 self.objections.add(Ground.INCONCLUSIVE)
-        self.unchanged = any(not changed for s in scenario.steps for _, changed in s.comparisons)
-        if self._wants_a_before():
-            self.flipped = contrast.flipped(self.afters)
-            self.is_a_repeat = contrast.shows_only_an_undo
-        if self.flipped is False and reach.may_repeat_a_flip:
-            verdict, _ = verdict_of(self._weigh(reach, moved=False)[0])
-            if verdict is Verdict.UNPROVEN:
-                self.flipped = self.is_a_repeat = contrast.flipped_since_the_base(self.afters)
+        for position, step in enumerate(self.scenario.steps):
+            self._learn(position, unchanged=any(not changed for _, changed in step.comparisons))
 
-    def has_questions(self, reach: Reach) -> bool:
-        """Whether the old code could settle something that is still open."""
-        return bool(reach.deleted_branches(self._wanted(reach))) or self._wants_a_before()
+    def _learn(self, position: int, **facts: Any) -> None:
+        if position < len(self.observations):
+            self.observations[position] = replace(self.observations[position], **facts)
 
-    def _wanted(self, reach: Reach) -> Sequence[Place]:
-        """The places whose canaries could still change the verdict or the proof."""
+    def _has_failed(self) -> bool:
+        return bool(self.objections or self.seen.crashes or self.standing.problems)
+
+    def _deleted_branches(self, target: Target) -> list[Canary]:
+        """Those whose canaries could still change the verdict or the proof."""
+        places = [*target.edit, *target.left_open()]
         if self.demands.require is Require.ALL:
-            return reach.target.change.places
-        unsettled = {state.place.id for state in reach.target.unsettled}
-        older = (place for place in reach.target.change.places if place.id in unsettled)
-        return (*reach.target.edit.places, *older)
+            places = target.places
+        return [c for seen in self.observations for c in rules.deleted_branches(places, seen)]
 
-    def _wants_a_before(self) -> bool:
-        """Whether the verdict or the proof turns on what the old code would answer."""
-        reach = self.reach()
-        evidence = self._weigh(reach, moved=False)[0]
-        hopes = {verdict_of(replace(evidence, flipped=flipped))[0] for flipped in (True, False)}
-        if hopes != {Verdict.VERIFIED}:
-            return Verdict.VERIFIED in hopes
-        if self.unchanged:  # it proves all that the run reached
-            return False
-        return reach.a_flip_would_prove(reached_only=self.demands.require is Require.NONE)
+    def _wants_a_flip(self, target: Target) -> bool:
+        run = self._circumstances(target, canary_results(target, self.demands, self.seen))
+        if self.must_exercise:
+            run = replace(run, require=Require.EDIT)
+        return rules.wants_a_flip(run, target.edit, self._with_migrations(self.observations))
 
-    def credits(self, result: ProbeResult, reach: Reach, how: str) -> list[Credit]:
-        if result.verdict is Verdict.FAILED:
-            crashed = (self.status or 0) >= 500
-            how += f" answered {self.status}" if crashed and self.scenario else ""
-            return list(reach.failed(how, crashed=crashed or bool(result.crashes)))
-        if result.verdict is not Verdict.VERIFIED:
-            return []
-        # A flip that a scenario of its own showed has been credited there.
-        flipped = bool(self.flipped and self.scenario) and not self.is_a_repeat
+    # The verdict
+
+    def _circumstances(
+        self, target: Target, canaries: tuple[CanaryResult, ...], *, moved: bool = False
+    ) -> rules.Circumstances:
+        is_missed = any(canary.demanded and not canary.fired for canary in canaries)
+        if self.demands.require is Require.ALL:
+            declared = [f for f in target.change.files if f.outside and not f.removed]
+            is_missed |= any(not (f.migration or f.path in self.seen.taken) for f in declared)
+            is_missed |= not all(canary.fired for canary in canaries)
+        return rules.Circumstances(
+            state=self.seen.state,
+            moved=moved or Ground.MOVED in self.objections,
+            crashed=bool(self.seen.crashes),
+            failed=Ground.EXPECTATION in self.objections,
+            inconclusive=Ground.INCONCLUSIVE in self.objections,
+            bad_migration=bool(self.standing.problems),
+            require=self.demands.require,
+            demand_missed=is_missed,
+        )
+
+    def _with_migrations(self, observations: list[Observation]) -> list[Observation]:
+        """They ran on the database that the standing is about, unless they are tests."""
         applied = self.standing.applied
-        return list(reach.passed(how, flipped=flipped, unchanged=self.unchanged, applied=applied))
+        return [each if each.is_a_test else replace(each, applied=applied) for each in observations]
 
-    def judge(self) -> tuple[ProbeResult, Reach]:
+    def judge(self) -> tuple[ProbeResult, Target]:
         seen, contrast = self.seen, self.contrast
         self.session.require_copies()
         if self.standing.problems and self.scenario is None:
             self.check_migrations()  # a task or a tool may have applied it
-        written = tuple(seen.written)
-        reach = self.reach()
-        job_report.doubt_unfollowed(reach, self.demands.require)
-        weighed, canaries = self._weigh(reach, moved=has_moved(self.target.change, written))
-        verdict, ground = verdict_of(weighed)
+        target = self.served_target()
+        every = [*self.observations, *self.apart, *data_findings.observations(self.session)]
+        reach = Reach(target, self._with_migrations(every))
+        job_report.doubt_unfollowed(seen, reach, self.demands.require)
+        canaries = canary_results(target, self.demands, seen)
+        moved = has_moved(self.target.change, tuple(seen.written))
+        run = self._circumstances(target, canaries, moved=moved)
+        verdict, ground = rules.judge(run, target.edit, reach.observations)
         if Ground.REFUSED in self.objections or (verdict is Verdict.FAILED and self._was_refused()):
             verdict, ground = Verdict.UNPROVEN, Ground.REFUSED
         before = contrast.before if contrast else None
@@ -150,7 +192,7 @@ class Findings:
             expectations=tuple(self.outcomes),
             canaries=canaries,
             crashes=tuple(seen.crashes),
-            diff=tuple(contrast.diff(self.afters)) if contrast else (),
+            diff=tuple(contrast.diff()) if contrast else (),
             notes=tuple(dict.fromkeys((*seen.notes, *(contrast.notes if contrast else ())))),
             log=(contrast.log if contrast else "") or last_words,
             running=self._bystander(),
@@ -162,41 +204,22 @@ class Findings:
         result = data_findings.explained(result, self.session, self.standing)
         if self.scenario and self.afters:
             result = step_report.added_to(result, self.scenario, self.afters[0])
-        return job_report.added_to(result, seen), reach
+        return job_report.added_to(result, seen), target
 
-    def _weigh(self, reach: Reach, *, moved: bool) -> tuple[Evidence, tuple[CanaryResult, ...]]:
-        seen = self.seen
-        canaries = canary_results(reach.target, self.demands, seen)
-        weighed = Evidence(
-            state=seen.state,
-            moved=moved or Ground.MOVED in self.objections,
-            crashed=bool(seen.crashes),
-            failed=Ground.EXPECTATION in self.objections,
-            inconclusive=Ground.INCONCLUSIVE in self.objections,
-            bad_migration=bool(self.standing.problems),
-            require=self.demands.require,
-            demand_missed=any(canary.demanded and not canary.fired for canary in canaries),
-            has_edit=bool(reach.target.edit.places),
-            edit_fired=reach.edit_fired,
-            left_unrun=reach.left_unrun,
-            unchanged=self.unchanged,
-            all_fired=reach.all_fired,
-            flipped=self.flipped,
-            only_loadable=reach.only_loadable,
-            edit_loaded=reach.edit_loaded,
-            copy_served=reach.copy_served,
-            edit_tied=reach.edit_tied,
-            edit_used=self.unchanged and reach.edit_used,
-            migrated=reach.migrated(self.standing.applied),
-        )
-        return weighed, canaries
-
-    def reach(self) -> Reach:
-        if self.session.server:
-            target = self.target.served(self.seen, report_of(self.session.running))
-        else:
-            target = self.target.narrowed((), ())
-        return Reach(target, self.seen, self.session.restarted)
+    def batches(self, result: ProbeResult, how: str) -> list[Batch]:
+        """What the run adds to the proof, where `how` names it. Each test stands by itself."""
+        has_passed = result.ground in rules.PASSING
+        if not (has_passed or result.verdict is Verdict.FAILED):
+            return []
+        tests = [each for each in self.observations if each.is_a_test]
+        found = [Batch((each,), each.passed) for each in tests]
+        own = [each for each in self.observations if not each.is_a_test]
+        if has_passed:
+            own = [
+                each for each in (*own, *data_findings.observations(self.session)) if each.passed
+            ]
+        named = (replace(each, how=how) for each in self._with_migrations(own))
+        return [*found, Batch(tuple(named), has_passed)]
 
     def check_migrations(self) -> None:
         """Call it before any request, whose own writes would make the database look newer."""

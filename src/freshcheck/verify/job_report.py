@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..detection.entry_points import is_a_job
+from ..evidence.verdict import Ground, Require
 from ..protocol import Cause
 from .jobs import JobState
-from .observations import Observations
 from .reach import Reach
 from .result import ProbeResult
-from .verdict import Ground, Require
+from .seen import Seen
 
 _NO_SERVICE = (
     "Run `freshcheck init --workers`, or put the worker's command under [services.worker] in the "
@@ -27,21 +27,20 @@ _NEXT = {
 }
 
 
-def doubt_unfollowed(reach: Reach, require: Require) -> None:
+def doubt_unfollowed(seen: Seen, reach: Reach, require: Require) -> None:
     """A job that could not be followed matters only if a part of the edit seems to lie in it."""
-    seen = reach.seen
     unfollowed = [
         job for job in seen.jobs if job.state is JobState.UNFOLLOWED and job.from_a_request
     ]
     if not unfollowed or require is Require.NONE:
         return
-    root, places = reach.target.config.root, reach.target.edit.places
+    root, places = reach.target.config.root, reach.target.edit
     missed = [place for place in places if not reach.reached(place)]
     if any(is_a_job(root, place.path, place.line) for place in missed):
         seen.faults.setdefault(".", unfollowed[0].doubt)
 
 
-def added_to(result: ProbeResult, seen: Observations) -> ProbeResult:
+def added_to(result: ProbeResult, seen: Seen) -> ProbeResult:
     doubts = {fault.reason for fault in result.stale}
     notes = (job.text for job in seen.jobs if job.text not in doubts)
     server = "web" if seen.ran_in else ""

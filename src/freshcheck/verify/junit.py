@@ -10,8 +10,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from ..errors import UsageError
+from ..evidence.verdict import Verdict
 from .result import ProbeResult
-from .verdict import Verdict
 
 # XML 1.0 cannot hold these even as entities, and a CI system may print the rest to a terminal.
 _UNFIT = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")

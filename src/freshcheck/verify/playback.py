@@ -13,6 +13,7 @@ from ..services.host import ports
 from ..services.ownership import Server
 from ..sides.session import DataSession
 from ..sides.side import Side
+from .exchange import CutShortError
 from .scenario import Scenario
 from .steps.visitor import Played, Visitor
 
@@ -43,10 +44,14 @@ def play(
     with contextlib.closing(visitor), scenario.time_limit.resumed():
         if scenario.login and (failed := visitor.log_in(scenario.login)):
             return (failed,)
-        done = []
+        done: list[Played] = []
         for step in scenario.steps:
             visitor.timeout = min(session.options.timeout, scenario.time_limit.for_a_request())
-            done.append(visitor.perform(step, marks))
+            try:
+                done.append(visitor.perform(step, marks))
+            except CutShortError as error:
+                error.position = len(done)
+                raise
             if done[-1].dead_ends or not (go_on or done[-1].passed):
                 break
     return tuple(done)

@@ -21,6 +21,7 @@ from ..protocol import PROBE_HEADER, Mark
 from ..services.host import ports
 from ..services.proxy import Headers, Proxy
 from .exchange import Exchange
+from .observing import Sighting
 from .run import Run
 
 # How long the tool's last connections get to close by themselves.
@@ -28,9 +29,9 @@ _LINGER = 1.0
 
 
 @contextlib.contextmanager
-def relay(run: Run) -> Iterator[str]:
-    """A URL that leads to the run's server, for the length of the block."""
-    url, taps = run.server.url, _Taps(run)
+def relay(run: Run, sighting: Sighting) -> Iterator[str]:
+    """A URL that leads to the run's server, for the length of the block. `sighting` gets all."""
+    url, taps = run.server.url, _Taps(run, sighting)
     proxy = Proxy(
         "127.0.0.1",
         0,
@@ -48,8 +49,8 @@ def relay(run: Run) -> Iterator[str]:
 
 
 class _Tap:
-    def __init__(self, exchange: Exchange) -> None:
-        self.exchange = exchange
+    def __init__(self, exchange: Exchange, path: str) -> None:
+        self.exchange, self._path = exchange, path
         self._head: Response | None = None
         self._body = bytearray()
 
@@ -60,7 +61,7 @@ class _Tap:
 
     def response_head(self, status: int, headers: Headers) -> None:
         pairs = tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in headers)
-        self._head = Response(status, pairs)
+        self._head = Response(status, pairs, url=self._path)
 
     def response_data(self, data: bytes) -> None:
         if len(self._body) < SIZE_LIMIT:
@@ -74,8 +75,8 @@ class _Tap:
 class _Taps:
     """The requests under way. The run is told of each when it ends, and of none after `close`."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, sighting: Sighting) -> None:
+        self._run, self._sighting = run, sighting
         self._changed = threading.Condition()
         self._open: set[_Tap] = set()
         self._ending = 0  # those whose report is being collected
@@ -91,15 +92,11 @@ class _Taps:
         with self._changed:
             # The server holds one set of canaries at a time, so requests that overlap share it.
             if not (self._open or self._ending):
-                self._marks = self._run.unfired_marks()
-            tap = _Tap(
-                Exchange(
-                    self._run.config,
-                    self._run.server,
-                    self._marks,
-                    self._run.session.options.timeout,
-                )
-            )
+                # Arming takes longer than most requests, so what has fired is left out.
+                self._marks = [m for m in self._run.marks() if m not in self._sighting.fired]
+            run = self._run
+            exchange = Exchange(run.config, run.server, self._marks, run.session.options.timeout)
+            tap = _Tap(exchange, request.target.decode("latin-1"))
             self._open.add(tap)
         ending: Ending | None = Ending.BROKEN
         try:
@@ -130,12 +127,13 @@ class _Taps:
                 answer = tap.exchange.answer(response)
             else:
                 crash = tap.exchange.cut_short(UnreachableError("A request got no answer."))
+                answer = crash.answer if crash else None
         finally:
             tap.exchange.close()
             with self._changed:
                 if answer and not self._is_closed:
-                    self._run.credit(answer)
-                if crash and not self._is_closed:
-                    self._run.seen.credit_cut_short(crash)
+                    # The tool judges statuses, but no crash that cut an answer short.
+                    self._run.seen.credit(answer, status_expected=crash is None)
+                    self._sighting.add_answer(answer, status_expected=crash is None)
                 self._ending -= 1
                 self._changed.notify_all()

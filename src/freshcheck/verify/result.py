@@ -10,16 +10,16 @@ from typing import Any, TypeVar
 
 from ..client.response import Response
 from ..errors import StrangerError, UnreachableError
+from ..evidence.records import Failure, PlaceState
+from ..evidence.verdict import Ground, Verdict
 from ..expect.diff import Difference
 from ..expect.expectation import Outcome
-from ..proof.states import PlaceState
 from ..protocol import Crash, Fault, Mark, Report
 from ..redaction import Redactor
 from ..services.state.freshness import responder_fault
 from ..services.state.survey import ServiceState
 from ..stamp import Stamp, State, rfc3339
 from .jobs import JobResult
-from .verdict import Ground, Verdict
 
 SCHEMA = 1
 _DIFF_LIMIT = 100
@@ -117,6 +117,7 @@ class ProbeResult:
     running: Bystander | None = None
     steps: tuple[StepResult, ...] = ()
     places: tuple[PlaceState, ...] = ()  # the proof of the whole change, after this run
+    failures: tuple[Failure, ...] = ()  # that stand in that proof, or are waived
     id: str = field(default_factory=_new_id, compare=False)  # of the run, and of its receipt
     report: Report | None = field(default=None, repr=False)  # the responder's own account
     response: Response | None = field(default=None, repr=False)  # as it came, not redacted
@@ -124,11 +125,6 @@ class ProbeResult:
     crashes: tuple[Crash, ...] = ()
     jobs: tuple[JobResult, ...] = ()
     services: tuple[ServiceState, ...] = ()
-
-    @property
-    def cookies(self) -> frozenset[str]:
-        """Another name for `secrets`."""
-        return self.secrets
 
     def redacted(self: _Result, redactor: Redactor) -> _Result:
         redactor.suspect(*self.secrets)
@@ -184,6 +180,7 @@ class ProbeResult:
             "expectations": [_outcome_json(outcome) for outcome in self.expectations],
             "canaries": [canary.to_json() for canary in self.canaries],
             "places": [place.to_json() for place in self.places],
+            "failures": [failure.to_json() for failure in self.failures],
             "crashes": [crash._asdict() for crash in self.crashes],
             "diff": [
                 {key: _bounded(value) for key, value in difference.to_json().items()}

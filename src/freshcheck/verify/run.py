@@ -23,8 +23,11 @@ from ..client.request import Request
 from ..client.response import Response
 from ..data import migrations
 from ..errors import UnreachableError
+from ..evidence.observation import Observation, Result
+from ..evidence.verdict import Ground, Require, Verdict
 from ..invocation import Invocation
-from ..proof.credits import Credit
+from ..proof.api import Proof
+from ..proof.book import Batch
 from ..protocol import Mark
 from ..redaction import Redactor
 from ..services.ownership import Server
@@ -33,17 +36,20 @@ from ..services.state import freshness
 from ..services.state.monitor import Monitor
 from ..sides.session import DataSession
 from ..stamp import Stamp, State
-from . import advice, baseline, exchange, playback, syntax_errors
+from . import baseline, exchange, observing, playback, syntax_errors
 from .contrast import Contrast
 from .exchange import Answer
 from .findings import Findings, report_of
-from .observations import Observations, taken_by
+from .playback import Playback
 from .result import ProbeResult
-from .scenario import Demands, Login, Scenario
+from .scenario import Demands, Login, Scenario, Step
+from .seen import Seen, taken_by
 from .steps import report as step_report
 from .steps.visitor import Visitor
 from .target import Target
-from .verdict import Ground, Require, Verdict
+
+# On these grounds nothing that a run saw is about the code on the disk.
+_VOID = (Ground.OLD_CODE, Ground.UNKNOWN, Ground.MOVED)
 
 
 class Run:
@@ -55,7 +61,7 @@ class Run:
         self._exit = contextlib.ExitStack()
         self._is_open = False
         self._monitor: Monitor | None = None
-        self._credits: list[Credit] = []  # of the scenarios that were played apart
+        self._batches: list[Batch] = []  # of the parts that had verdicts of their own
         self._found = Findings(
             self.session, demands, Target.of(self.config, self._read_change(demands))
         )
@@ -69,28 +75,39 @@ class Run:
         return self._found.target
 
     @property
-    def seen(self) -> Observations:
+    def seen(self) -> Seen:
         return self._found.seen
+
+    @property
+    def observations(self) -> list[Observation]:
+        return self._found.observations
+
+    @property
+    def objections(self) -> set[Ground]:
+        return self._found.objections
+
+    def served_target(self) -> Target:
+        return self._found.served_target()
 
     def _read_change(self, demands: Demands) -> Change:
         return read_change(self.config.root, base=demands.base, ignore=self.config.ignore)
 
     def _aim(self, change: Change) -> Target:
         """The app's Python may know syntax that ours does not."""
-        parsed = change.parsed_for(report_of(self.session.server))
-        return Target.of(self.config, parsed, report_of(self.session.running))
+        booted, replaced = report_of(self.session.server), report_of(self.session.running)
+        return Target.of(self.config, change.parsed_for(booted), replaced, booted)
 
     @property
     def change(self) -> Change:
         return self.target.change
 
-    def _marks(self) -> list[Mark]:
+    def marks(self) -> list[Mark]:
         demanded = (canary.mark for canary in self.demands.canaries)
-        return list(dict.fromkeys((*self.target.marks(report_of(self.session.server)), *demanded)))
+        return list(dict.fromkeys((*self.target.marks, *demanded)))
 
     def __enter__(self) -> Run:
         self._exit.enter_context(self.session.open_sandbox())
-        self.session.marks = self._marks
+        self.session.marks = self.marks
         self.session.compares_models = bool(migrations.model_files(self.config.root, self.change))
         return self
 
@@ -158,11 +175,11 @@ class Run:
         self.seen.add_services(self.session.services.states(self.server.launch))
         self.session.services.has_jobs |= bool(self.seen.jobs)
 
-    def _as_last_served(self) -> Change:
+    def _as_last_served(self) -> Target:
         running = report_of(self.session.running)
         if running is None:
-            return self.target.with_start
-        return self.target.narrowed(taken_by(running), running.written).with_start
+            return self.target
+        return self.target.narrowed(taken_by(running), running.written)
 
     @property
     def first_stamp(self) -> Stamp | None:
@@ -191,12 +208,18 @@ class Run:
         return visitor
 
     def unfired_marks(self) -> list[Mark]:
-        """Arming takes longer than most requests, so a canary that has fired is left out."""
-        return [mark for mark in self._marks() if mark not in self.seen.fired]
+        """Arming takes longer than most requests, so a canary that has counted is left out."""
+        fired = {mark for seen in self.observations if seen.passed for mark in seen.fired}
+        return [mark for mark in self.marks() if mark not in fired]
 
-    def credit(self, answer: Answer) -> None:
-        self.seen.credit(answer, status_expected=True)  # the caller judges statuses
-        self._found.status = answer.response.status
+    def credit(self, request: Request, answer: Answer) -> None:
+        """Count a request whose status the caller judges. One that crashed is no evidence."""
+        self.seen.credit(answer, status_expected=True)
+        self._found.status, change = answer.response.status, self.target.scope.change
+        seen = observing.of_step(
+            change, Step(request), None, answer, passed=True, status_expected=False
+        )
+        self.observations.append(replace(seen, expects_errors=True))
 
     def send(self, request: Request, *, counts: bool = True) -> Response:
         """Send one request under canaries. Without `counts`, what it runs is not credited."""
@@ -205,60 +228,88 @@ class Run:
         try:
             answer = exchange.send(self.config, self.server, request, timeout=timeout, marks=marks)
         except exchange.CutShortError as error:
-            self.seen.credit_cut_short(error)
+            self._count_cut_short(error, Step(request), None)
             raise
         if counts:
-            self.credit(answer)
+            self.credit(request, answer)
         else:
             self.seen.add(answer.freshness)
         return answer.response
 
+    def _count_cut_short(
+        self, error: exchange.CutShortError, step: Step, scenario: Scenario | None
+    ) -> None:
+        self.seen.credit(error.answer, status_expected=False)
+        self.seen.note(str(error))
+        change, login = self.target.scope.change, scenario.login if scenario else None
+        seen = observing.of_step(
+            change, step, login, error.answer, passed=False, status_expected=False
+        )
+        self.observations.append(replace(seen, again=scenario.again if scenario else ()))
+
     def play(self, scenario: Scenario) -> None:
-        """Play the steps under canaries, and on the old code too if the verdict turns on it."""
+        """Play the steps under canaries, and on old code too if the rules ask for that."""
+        found = self._found
         self.session.resets = scenario.reset
-        self._found.ignore_earlier_refusals()
+        found.ignore_earlier_refusals()
         if scenario.reset:
             with self.session.resetting(self.target.scope.change):
                 self.session.reset()
-        self._found.check_migrations()
+        found.check_migrations()
+        found.scenario = scenario
         try:
-            first = playback.play(self.session, self.server, scenario, self._marks())
+            first = playback.play(self.session, self.server, scenario, self.marks())
         except exchange.CutShortError as error:
-            self._found.scenario = scenario
-            self.seen.credit_cut_short(error)
+            self._count_cut_short(error, scenario.steps[error.position], scenario)
             return
         except UnreachableError as error:
             error.log = error.log or self.server.last_words()
             raise
-        self._found.scenario, self._found.afters, self._found.status = (
-            scenario,
-            [first],
-            first[-1].response.status,
-        )
+        self._count(scenario, first)
+        self._compare_with_old_code(scenario, first)
+
+    def _count(self, scenario: Scenario, first: Playback) -> None:
+        found, change = self._found, self.target.scope.change
+        found.afters, found.status = [first], first[-1].response.status
         for position, played in enumerate(first):
             self.seen.credit(played.answer, status_expected=played.status_expected)
-            found = [*played.findings]
+            outcomes = [*played.findings]
             if played.step.inspector and not played.obstacle:
-                found += played.step.inspector(self.server, played.response)
+                outcomes += played.step.inspector(self.server, played.response)
             number = 0 if played.login else scenario.number(position)
-            self._found.record(*(replace(outcome, step=number) for outcome in found))
-        reach = self._found.reach()
-        self._found.contrast = Contrast(self.session, scenario, reach.target, self._found.running)
-        has_questions = self._found.has_questions(reach)
-        wants_old_code = scenario.compares or (scenario.repeatable and has_questions)
-        wants_old_code &= playback.reached([first], len(scenario.steps) - 1)
-        if wants_old_code and self.seen.state is State.FRESH:
+            found.record(*(replace(outcome, step=number) for outcome in outcomes))
+            seen = observing.of_step(
+                change,
+                played.step if played.login else scenario.steps[position],
+                scenario.login,
+                played.answer,
+                passed=all(outcome.passed for outcome in outcomes),
+                status_expected=played.status_expected,
+            )
+            if played.login:  # which no passing run observes, so it could never be mended
+                seen = replace(seen, result=Result.FAILED)
+            self.observations.append(replace(seen, again=scenario.again))
+
+    def _compare_with_old_code(self, scenario: Scenario, first: Playback) -> None:
+        found, target = self._found, self.served_target()
+        contrast = Contrast(self.session, scenario, target, found.running, found.afters)
+        found.contrast = contrast
+        has_questions = scenario.compares or (scenario.repeatable and found.has_questions(target))
+        has_questions &= playback.reached([first], len(scenario.steps) - 1)
+        if has_questions and self.seen.state is State.FRESH:
             if self.is_sandboxed:
                 self.restore_data()
-            self._found.afters.append(playback.replay(self.session, self.server, scenario))
-            for played in self._found.afters[-1]:
+            found.afters.append(playback.replay(self.session, self.server, scenario))
+            for played in found.afters[-1]:
                 self.seen.add(played.answer.freshness)
         assert self._monitor
         self.seen.add_stale(self._monitor.look_after_answers())
         if self.seen.jobs and not self.seen.crashes:
             self._look_at_services()
-        if wants_old_code and self.seen.state is State.FRESH:
-            self._found.consult_old_code(scenario, self._found.contrast)
+        if has_questions and self.seen.state is State.FRESH:
+            found.consult_old_code(target, contrast)
+        if scenario.repeatable and self.seen.state is State.FRESH:
+            found.ask_about_crashes(contrast)
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -290,23 +341,16 @@ class Run:
         target = self._aim(self._read_change(demands)) if own_base else self.target
         part = self._part(demands, target)
         part.play(scenario)
-        result, reach = part._found.judge()
-        self._credits += part._found.credits(result, reach, name)
-        self._found.fired_apart |= part.seen.fired - self.seen.fired
-        self.seen.include(part.seen)
+        result = part._found.judge()[0]
+        self._take_over(part, result, name, flips_count=not own_base)
         self._found.status = part._found.status
-        # What a scenario with a base of its own shows may be an older commit's doing.
-        if scenario.repeatable:
-            self._found.flipped = self._found.flipped or (
-                result.ground is Ground.FLIPPED and not own_base
-            )
         self.session.resume()
         if self.session.server is not server:
             self._monitor = Monitor(self.config, self.server, self.session.options.timeout)
         return result
 
     def part(self) -> Run:
-        """For a task that gets a verdict of its own. If it passes, hand it to `count`."""
+        """For a task that gets a verdict of its own. Hand it to `count` afterwards."""
         part = self._part(Demands(Require.NONE), self.target)
         part.seen.report = self.seen.report
         return part
@@ -314,39 +358,44 @@ class Run:
     def _part(self, demands: Demands, target: Target) -> Run:
         """A run on the same services, with findings of its own."""
         part = copy.copy(self)
-        part._found = Findings(self.session, demands, target)
+        must_exercise = self.demands.require is not Require.NONE
+        part._found = Findings(self.session, demands, target, must_exercise=must_exercise)
         part._found.ignore_earlier_refusals()
         return part
 
     def count(self, part: Run, name: str) -> ProbeResult:
-        """Judge a part, and if it is verified count what it ran for this run."""
-        result, reach = part._found.judge()
-        if result.verdict is Verdict.VERIFIED:
-            self._credits += part._found.credits(result, reach, name)
-            self._found.fired_apart |= part.seen.fired - self.seen.fired
-            self.seen.include(part.seen)
+        """Judge a part, and count what it ran for this run."""
+        result = part._found.judge()[0]
+        self._take_over(part, result, name)
         return result
+
+    def _take_over(
+        self, part: Run, result: ProbeResult, name: str, *, flips_count: bool = True
+    ) -> None:
+        """What a scenario with a base of its own flips may be an older commit's doing."""
+        self._batches += part._found.batches(result, name)
+        self.seen.include(part.seen)
+        for seen in part.observations if result.verdict is not Verdict.FAILED else ():
+            self._found.apart.append(seen if flips_count else replace(seen, flipped=None))
 
     def conclude(self, how: str, redactor: Redactor) -> ProbeResult:
         """Judge the run, and add it to the proof, where `how` names it.
 
         The result's own secrets are not yet redacted.
         """
-        result, reach = self._found.judge()
+        result, target = self._found.judge()
         redactor.suspect(*result.secrets)
-        own = copy.copy(self.seen)
-        own.fired = own.fired - self._found.fired_apart
-        credits = self._found.credits(result, replace(reach, seen=own), redactor.text(how))
-        if result.ground not in (Ground.OLD_CODE, Ground.UNKNOWN, Ground.MOVED):
-            credits += self._credits
-        damage = self.target.archive.damage if self.target.archive else ""
-        result = replace(
+        batches = [] if result.ground in _VOID else self._batches + self._found.batches(result, how)
+        proof = target.record([batch.redacted(redactor) for batch in batches], result.id)
+        damage = self.target.store.damage if self.target.store else ""
+        return replace(
             result,
-            places=reach.target.record(
-                credits, result.id, passed=result.verdict is Verdict.VERIFIED
-            ),
+            places=proof.places,
+            failures=proof.failures,
             notes=(*result.notes, damage) if damage else result.notes,
+            next=_after_a_pass(proof) if result.verdict is Verdict.VERIFIED else result.next,
         )
-        if result.verdict is Verdict.VERIFIED:
-            result = replace(result, next=advice.after_a_pass(self.config.root, result))
-        return result
+
+
+def _after_a_pass(proof: Proof) -> str:
+    return next(iter(proof.steps), "Nothing: it passed.")

@@ -20,6 +20,7 @@ from ..client.response import Response
 from ..client.streams import Progress
 from ..config import Config
 from ..errors import UsageError
+from ..evidence.verdict import Require
 from ..expect import settling
 from ..expect.capture import Capture
 from ..expect.expectation import Expectation, Outcome, is_bare
@@ -28,7 +29,6 @@ from ..invocation import Invocation
 from ..redaction import Redactor
 from ..services.ownership import Server
 from .time_limit import TimeLimit
-from .verdict import Require
 
 #: A further test of an answer, such as its schema. Its outcomes count as expectations.
 Inspector = Callable[[Server, Response], Sequence[Outcome]]
@@ -125,6 +125,8 @@ class Scenario:
     login: Login | None = None
     #: The tokens, cookies and captured values that have come up, on any server, as it was played.
     secrets: set[str] = field(default_factory=set, compare=False, repr=False)
+    #: The words after `freshcheck` that play it again. They hold no secret.
+    again: tuple[str, ...] = field(default=(), compare=False)
     #: For all its plays together.
     time_limit: TimeLimit = field(default_factory=TimeLimit, compare=False, repr=False)
 

@@ -6,79 +6,101 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ..change.place import Place
+from ..change.place import Place, PlaceKind
 from ..change.reading import Change
-from ..change.ties import Ties
+from ..change.uses import Uses
 from ..config import Config
-from ..proof.archive import Archive
-from ..proof.credits import Credit, record
-from ..proof.edit import Edit, edit_of
+from ..evidence.observation import Observation
+from ..evidence.records import PlaceState
+from ..evidence.store import Store
+from ..proof.api import Proof
+from ..proof.book import Batch, Book
 from ..proof.scope import Scope, scope_of, with_dotenv
-from ..proof.states import PlaceState, states_of
 from ..protocol import Kind, Mark, Report
 from ..services import cmdline
 from ..services.state import outside
 from ..system import names
-from .observations import Observations, taken_by
+from .seen import Seen
 
 _RECIPES = {"make": "makefile", "just": "justfile", "task": "taskfile.yml", "honcho": "procfile"}
 
 
 @dataclass(frozen=True)
 class Target:
+    """The places that it gives know what would show their use."""
+
     config: Config
     change: Change  # what the verdict is about
     scope: Scope  # what the proof is about, which may hold committed work too
-    archive: Archive | None  # None outside git
-    ties: Ties
+    store: Store | None  # None outside git
+    uses: Uses
+    compiled: frozenset[str] = frozenset()  # the sources of the server's native libraries
 
     @classmethod
-    def of(cls, config: Config, change: Change, running: Report | None = None) -> Target:
-        """`running` is the report of the server that is about to be replaced."""
+    def of(
+        cls,
+        config: Config,
+        change: Change,
+        replaced: Report | None = None,
+        booted: Report | None = None,
+    ) -> Target:
+        """The reports are those of the server that was running, and of the new one."""
         if change.tree is None:
-            return cls(config, change, Scope(change, ""), None, Ties(config.root))
-        archive = Archive(config.root, change.tree.repository)
-        outdated = [fault.path for fault in running.faults] if running else []
-        change = with_dotenv(change, archive, outdated)
-        return cls(config, change, scope_of(config, change, archive), archive, Ties(config.root))
+            return cls(config, change, Scope(change, ""), None, Uses(config.root))
+        store = Store(config.root, change.tree.repository)
+        outdated = [fault.path for fault in replaced.faults] if replaced else []
+        change = with_dotenv(change, store, outdated)
+        libraries = (each for each in booted.inputs if each.kind is Kind.LIBRARY) if booted else ()
+        compiled = frozenset(source for each in libraries for source in each.built_from)
+        scope = scope_of(config, change, store)
+        return cls(config, change, scope, store, Uses(config.root), compiled)
 
     @cached_property
-    def edit(self) -> Edit:
-        return edit_of(self.change, self.archive) if self.archive else Edit(())
+    def book(self) -> Book | None:
+        return Book(self.config, self.scope, self.store) if self.store else None
+
+    @cached_property
+    def places(self) -> list[Place]:
+        """Those of the change."""
+        return self._with_uses(self.change.places)
+
+    @cached_property
+    def edit(self) -> list[Place]:
+        return self.book.edit(self.places) if self.book else []
 
     @cached_property
     def unsettled(self) -> list[PlaceState]:
-        states = states_of(self.scope, self.archive) if self.archive else ()
-        return [each for each in states if not each.is_settled]
+        return [each for each in self.book.states() if not each.is_settled] if self.book else []
 
-    @property
-    def with_start(self) -> Change:
-        """The change, knowing the tree that its edit started from."""
-        return replace(self.change, start=self.edit.start)
+    def left_open(self, passes: Sequence[Observation] = ()) -> list[Place]:
+        """The places of the change that are open, and would be with these passes too."""
+        return self.book.left_open(self.places, passes) if self.book else []
 
-    def marks(self, booted: Report | None) -> list[Mark]:
-        """Every canary, the entry of each edited function, and the users of each declaration."""
-        places = [*self.change.places, *self.scope.change.places, *self.edit.places]
-        marks = [canary.mark for place in places for canary in place.canaries]
-        marks += [place.entry for place in places if place.entry]
-        taken = taken_by(booted) if booted else set()
-        wanted: list[Place] = [*self.edit.places, *(each.place for each in self.unsettled)]
-        for place in (*wanted, *self.edit.repeats):
-            if not place.runs and (
-                place.path in taken or place.names or place.removed or self._is_submodule(place)
-            ):
-                marks += sorted(self.ties.users(place).marks)
+    def _with_uses(self, places: Sequence[Place]) -> list[Place]:
+        return [self.uses.added_to(self._as_versioned(place)) for place in places]
+
+    def _as_versioned(self, place: Place) -> Place:
+        """A copy of the tree gets today's ignored files, and only `build` can make old ones."""
+        is_built_by_hand = place.path in self.compiled and not self.config.build
+        is_a_file = place.kind is PlaceKind.FILE and self.change.has_no_old_side(place.path)
+        return replace(place, is_unversioned=True) if is_built_by_hand or is_a_file else place
+
+    @cached_property
+    def marks(self) -> list[Mark]:
+        """Every canary, the entry of each edited function, and the reads of all else."""
+        marks: list[Mark] = []
+        for place in (*self.places, *self._with_uses(self.scope.change.places)):
+            marks += [canary.mark for canary in place.canaries]
+            marks += [place.entry] if place.entry else []
+            marks += sorted(place.uses | place.neighbours)
         return list(dict.fromkeys(marks))
 
-    def _is_submodule(self, place: Place) -> bool:
-        return self.change.tree is not None and place.path in self.change.tree.submodules
-
-    def served(self, seen: Observations, replaced: Report | None) -> Target:
+    def served(self, seen: Seen, replaced: Report | None) -> Target:
         """Without the files that turned out to be no part of the server.
 
         The server that was `replaced` may have read a page that this one has not been asked for.
         """
-        inputs = {*self._recipes(), *seen.taken}
+        inputs = {*self._recipes(), *seen.taken, *seen.built}
         if seen.report is None and seen.stamp is None:
             inputs.update(outside.input_paths(self.config))
         for each in replaced.inputs if replaced and seen.report else ():
@@ -101,15 +123,20 @@ class Target:
         ]
 
     def record(
-        self, credits: Sequence[Credit], receipt: str, *, passed: bool
-    ) -> tuple[PlaceState, ...]:
-        """Store the evidence, and return the state of every place."""
-        change = self.scope.change
+        self, batches: Sequence[Batch], receipt: str, mended: Sequence[Observation] = ()
+    ) -> Proof:
+        """Store the evidence. Those that are `mended` only end their failures."""
+        change, root = self.scope.change, self.config.root
         if change.tree is None:
-            return ()
-        with Archive.editing(self.config.root, change.tree.repository) as archive:
-            shared = archive.shared
+            return Proof(root, (), in_git=False)
+        with Store.editing(root, change.tree.repository) as store:
+            shared = store.shared
             shared.inputs = sorted({*shared.inputs, *(change.inputs or ())})
             shared.written = sorted(change.written)
             scope = replace(self.scope, change=change.narrowed(shared.inputs, shared.written))
-            return record(archive, scope, credits, receipt, passed=passed)
+            book = Book(self.config, scope, store)
+            book.fix_the_edit()
+            for seen in mended:
+                book.mend(seen)
+            book.add(self._with_uses(scope.change.places), batches, receipt)
+            return Proof(root, book.close(), book.failures(), book.digest)

@@ -12,7 +12,7 @@ The rule behind every choice: a canary must not fire for a request that met only
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ...protocol import Anchor
@@ -24,6 +24,7 @@ from .evaluation import deferred_parts, last_obstacle
 from .expressions import Spot, lambda_spots, narrow
 from .forks import Arm, find_forks
 from .shapes import Shapes
+from .sides import sides_in
 from .source import DEFINITIONS, EXITS, block_names, extent, first_line, runs_nothing, span
 
 _WRAPPERS = ("Try", "TryStar", "With", "AsyncWith")
@@ -45,8 +46,15 @@ class Blocks:
     """Only a function's statements can hold canaries, and nothing can if it is `compiled`."""
 
     def __init__(
-        self, shapes: Shapes, collector: Collector, *, in_function: bool, compiled: bool = False
+        self,
+        shapes: Shapes,
+        collector: Collector,
+        *,
+        in_function: bool,
+        compiled: bool = False,
+        local_names: Collection[str] = (),
     ) -> None:
+        self._local_names = local_names
         self._shapes = shapes
         self._collector = collector
         self._in_function = in_function and not compiled
@@ -211,6 +219,8 @@ class Blocks:
         shapes = self._shapes
         after, deferred = last_obstacle(old, new, shapes), list(deferred_parts(old, new, shapes))
         self._collector.changed(statement, new, shapes.first_difference(old, new), after, deferred)
+        for side in sides_in(old, new, shapes, self._local_names):
+            self._collector.side(side)
 
     def _added(self, node: ast.AST) -> None:
         if not (isinstance(node, ast.match_case) and (node, "body") in self._moved_into):

@@ -20,6 +20,7 @@ class Collector:
         self._canaries: dict[Mark, Canary] = {}
         self._headers: dict[Mark, ast.AST] = {}
         self._outside: set[int] = set()
+        self.sides: dict[Mark, Canary] = {}
 
     def outside(self, line: int) -> None:
         self._outside.add(line)
@@ -47,6 +48,11 @@ class Collector:
         self._canaries[spot] = canary
         if block_names(statement):
             self._headers[spot] = statement
+
+    def side(self, node: ast.expr) -> None:
+        spot, (line, _, end_line, _) = mark(self._path, node, Anchor.AROUND), span(node)
+        source = ast.unparse(node)
+        self.sides[spot] = Canary(self._path, line, end_line, source, spot, is_a_side=True)
 
     def deleted(
         self,
@@ -79,11 +85,16 @@ class Collector:
                 self._canaries[spot] = replace(canary, inert=True)
                 if spot in written._headers:
                     self._headers[spot] = written._headers[spot]
+        inert = [canary for canary in self._canaries.values() if canary.inert]
+        for spot, side in written.sides.items():
+            if any(canary.line <= side.line <= canary.end_line for canary in inert):
+                self.sides.setdefault(spot, side)
 
     def include(self, other: Collector) -> None:
         self._canaries |= other._canaries
         self._headers |= other._headers
         self._outside |= other._outside
+        self.sides |= other.sides
 
     def result(self) -> FileChange | None:
         if not self._canaries and not self._outside:

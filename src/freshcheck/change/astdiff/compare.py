@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
+from ...protocol import Mark
 from ...system import names
-from ..place import FileChange
+from ..place import Canary, FileChange
 from .blocks import Blocks
 from .collector import Collector
 from .feeders import guard_feeders
@@ -15,6 +17,7 @@ from .inert import Simplifier
 from .markers import find_markers
 from .scopes import find_scopes, match_scopes
 from .shapes import Shapes
+from .sides import local_names
 from .source import FUNCTIONS, ParsedFile, parse
 
 _REVISION = re.compile(rb"^revision\s*(:[^=\n]+)?=", re.MULTILINE)
@@ -74,11 +77,16 @@ def _compare(path: str, old: ParsedFile, new: ParsedFile) -> FileChange | None:
             continue
         in_function = isinstance(scope.node, FUNCTIONS)
         written, effective = Collector(path, old, new), Collector(path, old, new)
-        blocks = Blocks(shapes, written, in_function=in_function, compiled=scope.compiled)
+        own = local_names(scope.node) if in_function else set()
+        blocks = Blocks(
+            shapes, written, in_function=in_function, compiled=scope.compiled, local_names=own
+        )
         blocks.compare(was.node.body if was else [], scope.node, "body")
         if in_function and not scope.compiled:
             before, after = simplifier.simplified(was.node if was else None, scope.node)
-            Blocks(shapes, effective, in_function=True).compare(before, after, "body")
+            Blocks(shapes, effective, in_function=True, local_names=own).compare(
+                before, after, "body"
+            )
             effective.add_inert(written)
             collector.include(effective)
             edited.append(scope)
@@ -90,7 +98,15 @@ def _compare(path: str, old: ParsedFile, new: ParsedFile) -> FileChange | None:
     functions = [scope.node for scope in edited]
     added = [scope.node for scope in edited if scope not in matched]
     found = guard_feeders(found, new.tree, functions, added)
+    found = _with_sides(found, collector.sides)
     return replace(found, places=Grouping(found, old, new, scopes, matched, skipped).places())
+
+
+def _with_sides(found: FileChange, sides: Mapping[Mark, Canary]) -> FileChange:
+    taken = {canary.mark for canary in found.canaries}
+    added = [side for spot, side in sides.items() if spot not in taken]
+    canaries = sorted((*found.canaries, *added), key=lambda canary: canary.line)
+    return replace(found, canaries=tuple(canaries))
 
 
 def _is_migration(path: str, content: bytes) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,12 +23,17 @@ class Declaration:
     node: ast.AST
     text: str  # with the conditions that it stands under
     binds: frozenset[str]
+    conditions: str  # the headers and the blocks around it
 
     @cached_property
     def lines(self) -> range:
         has_a_body = isinstance(self.node, DEFINITIONS)
         last = last_line(self.node) if has_a_body else extent(self.node)[2]
         return range(first_line(self.node), last + 1)
+
+    @property
+    def is_unconditional(self) -> bool:
+        return not re.search(r"(body|orelse)(If|Match)\[|handlersExceptHandler\[", self.conditions)
 
     @property
     def is_import(self) -> bool:
@@ -75,7 +81,7 @@ def _under(
                 continue
             if isinstance(node, DEFINITIONS):
                 name, text = (*scope, node.name), conditions + block + header_text(node)
-                yield Declaration(name, node, text, frozenset(name[-1:]))
+                yield Declaration(name, node, text, frozenset(name[-1:]), conditions + block)
                 yield from _under(node, name, "", skipped, in_function=isinstance(node, FUNCTIONS))
             elif block_names(node):
                 inner = "" if in_function else f"{conditions}{block}{header_text(node)}"
@@ -88,11 +94,13 @@ def _simple(node: ast.AST, scope: QualifiedName, conditions: str) -> Iterator[De
     if isinstance(node, (ast.Import, ast.ImportFrom)):
         for alias in node.names:
             text, bound = conditions + origin_of(node, alias), bound_name(alias)
-            yield Declaration((*scope, alias.asname or alias.name), node, text, frozenset([bound]))
+            name = (*scope, alias.asname or alias.name)
+            yield Declaration(name, node, text, frozenset([bound]), conditions)
         return
     subject = _subject(node)
     binds = frozenset(part.id for part in ast.walk(subject) if isinstance(part, ast.Name))
-    yield Declaration((*scope, ast.unparse(subject)[:60]), node, conditions + ast.dump(node), binds)
+    name = (*scope, ast.unparse(subject)[:60])
+    yield Declaration(name, node, conditions + ast.dump(node), binds, conditions)
 
 
 def _subject(node: ast.AST) -> ast.AST:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
 from ...protocol import Anchor
 from ...system import disk
-from ..place import WHOLE_FILE, Canary, FileChange, Place, PlaceKind
+from ..place import WHOLE_FILE, Canary, FileChange, Place, PlaceKind, Use
 from .declarations import Declaration, QualifiedName, find_declarations, header_text
 from .order import reordered
 from .scopes import Namespace
@@ -41,13 +41,42 @@ class Grouping:
 
     def places(self) -> tuple[Place, ...]:
         functions = dict(self._functions())
-        places = [*functions.values(), *self._declarations(functions)]
+        places = [*functions.values(), *self._by_new_class(self._declarations(functions))]
         places += map(self._reordering, reordered(self._declared_before, self._declared))
         if not places:
             path, line = self.found.path, min(self.found.outside, default=1)
             digest = _digest(ast.dump(self.new.tree))
-            places.append(Place(path, line, "", PlaceKind.DECLARATION, digest, WHOLE_FILE))
+            old = _digest(ast.dump(self.old.tree))
+            places.append(Place(path, line, "", PlaceKind.DECLARATION, digest, WHOLE_FILE, old=old))
         return tuple(sorted(places, key=lambda place: (place.line, place.name)))
+
+    def _by_new_class(self, places: Iterable[Place]) -> Iterator[Place]:
+        """The places, with the declarations of each new class joined into one."""
+        classes = [s for s in self.scopes if isinstance(s.node, ast.ClassDef)]
+        classes = [scope for scope in classes if scope not in self.matched]
+        classes = [scope for scope in classes if scope.name not in self._declared_before]
+        members: dict[Namespace, list[Place]] = {}
+        for place in places:
+            is_a_field = place.kind is PlaceKind.DECLARATION and not place.removed
+            outermost = next((s for s in classes if place.line in _lines(s.node)), None)
+            if outermost and is_a_field:
+                members.setdefault(outermost, []).append(place)
+            else:
+                yield place
+        for scope, own in members.items():
+            yield Place(
+                self.found.path,
+                span(scope.node)[0],
+                ".".join(scope.name),
+                PlaceKind.DECLARATION,
+                _digest("".join(place.id for place in own)),
+                _lines(scope.node),
+                tuple(canary for place in own for canary in place.canaries),
+                tuple(f"{place.name} {key}" for place in own for key in place.keys),
+                names=frozenset(scope.name),
+                use=Use.READ,
+                members=tuple(own),
+            )
 
     def _reordering(self, moved: Mapping[str, Declaration]) -> Place:
         """The place for a new order of a module's statements, or of a class's fields."""
@@ -62,6 +91,7 @@ class Grouping:
             _digest(f"order {list(moved)}"),
             range(first.lines[0], last.lines.stop) if scope else WHOLE_FILE,
             names=frozenset(scope).union(*fields),
+            is_an_order=True,
         )
 
     @cached_property
@@ -152,6 +182,7 @@ class Grouping:
                 tuple(canaries),
                 _keys(chain(nodes, self._idle_nodes(scope.node)), canaries),
                 mark(self.found.path, scope.node, Anchor.START, "body"),
+                old=_digest(header_text(was.node) + self._body_text(was.node) if was else ""),
             )
             # A property's getter and setter share a name.
             yield (*scope.name, str(number)), place
@@ -195,7 +226,8 @@ class Grouping:
                 continue
             changed = next((each for each in parts if each.text not in known), parts[0])
             if not self._goes_with_other_code(changed, before, edited, filled):
-                yield self._declaration(parts, changed)
+                place = self._declaration(parts, changed)
+                yield replace(place, old=_digest("".join(known)), use=_use_of(changed, before))
         gone = old.keys() - new.keys() - set(renamed.values())
         for name in sorted(gone):
             first = old[name][0]
@@ -254,7 +286,28 @@ class Grouping:
             range(line, line + 1),
             names=gone.binds | frozenset(gone.name[:-1]),
             removed=True,
+            use=Use.GONE if _is_a_plain_definition(gone) else Use.UNSEEN,
         )
+
+
+def _use_of(changed: Declaration, before: Sequence[Declaration]) -> Use:
+    """One that stands under an `if` or an `except` may not be what its name now holds."""
+    node = changed.node
+    if isinstance(node, FUNCTIONS):
+        old = before[0].node if before else None
+        had = _defaults(old.args) if isinstance(old, FUNCTIONS) else _defaults(node.args)
+        return Use.CALL if _defaults(node.args).items() <= had.items() else Use.UNSEEN
+    return Use.READ if changed.is_unconditional else Use.UNSEEN
+
+
+def _is_a_plain_definition(gone: Declaration) -> bool:
+    """Whether only its name can lead to it: no decorator, base class or owner registers it."""
+    node = gone.node
+    if len(gone.name) > 1:
+        return False
+    if not isinstance(node, DEFINITIONS):
+        return gone.is_import
+    return not (node.decorator_list or getattr(node, "bases", []))
 
 
 def _header_nodes(node: ast.AST) -> Iterator[ast.AST]:

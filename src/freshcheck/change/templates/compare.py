@@ -14,7 +14,7 @@ from ...system import disk
 from ..place import Canary, FileChange
 from .align import Pair, align
 from .grouping import places_in
-from .operands import changed_operands
+from .operands import changed_operands, sides_in
 from .parser import OUTPUT, TEXT, Clause, Element, Position, Template, walk
 
 _IMPORTS = ("load", "import", "from")
@@ -25,7 +25,7 @@ _SEALED = ("blocktrans", "blocktranslate", "trans", "raw", "verbatim")
 
 
 def compare_templates(path: str, old: Template, new: Template) -> FileChange | None:
-    """None if they differ only in comments and white space."""
+    """None if they differ only in comments and in amounts of white space."""
     comparison = _Comparison(path, old, new)
     extends = any(node.name == "extends" for node in new.body)
     old_body, new_body = old.body, new.body
@@ -51,7 +51,8 @@ def canaries_by_line(path: str, template: Template) -> dict[int, Canary]:
     extends = any(node.name == "extends" for node in template.body)
     found = list(comparison.bodies((), template.body, template.end, hidden=extends))
     lines: dict[int, Canary] = {}
-    for canary in sorted(found, key=lambda canary: canary.mark.span):
+    statements = (canary for canary in found if not canary.is_a_side)
+    for canary in sorted(statements, key=lambda canary: canary.mark.span):
         for line in range(canary.line, canary.end_line + 1):
             lines.setdefault(line, replace(canary, guards=()))
     for branch in (branch for node in walk(template.body) for branch in node.branches):
@@ -89,8 +90,10 @@ class _Comparison:
                 added.append(new)
             else:
                 yield from self._replaced(gone, added, new.start if new else end, hidden)
+                if old and new and old.is_spaced != new.is_spaced and not (gone or added or hidden):
+                    yield self._canary(new.start, new.end), True
                 gone, added = [], []
-                if old and new and old.content != new.content:
+                if old and new and replace(old, is_spaced=new.is_spaced).layout != new.layout:
                     yield from self._changed(old, new, hidden)
 
     def _replaced(
@@ -131,6 +134,16 @@ class _Comparison:
             yield from ((canary, False) for canary in operands)
         else:
             yield self._canary(new.start, new.end), True
+            yield from ((canary, False) for canary in self._sides(new))
+
+    def _sides(self, tag: Element) -> list[Canary]:
+        """Django's conditions swallow what their operands raise, so only Jinja's have sides."""
+        found = []
+        for words in () if self.new.is_django else sides_in(tag):
+            canary = self._canary(words[0].start, words[-1].end, Anchor.AROUND)
+            source = " ".join(word.text for word in words)
+            found.append(replace(canary, source=source, is_a_side=True))
+        return found
 
     def _compound(self, old: Element | None, new: Element, hidden: bool) -> list[Canary]:
         hidden = hidden and new.name in (*_CONDITIONALS, "with")
@@ -143,7 +156,7 @@ class _Comparison:
                 continue
             if after is new.branches[0]:
                 if old is None or old.header != new.header:
-                    headers += self._operands(old, new) or [self._header(new)]
+                    headers += self._operands(old, new) or [self._header(new), *self._sides(new)]
             elif after.tag.name == "elif" and not (
                 before and before.tag.header == after.tag.header
             ):
@@ -152,9 +165,12 @@ class _Comparison:
                 self.outside.add(after.tag.start[0])
             elif before and before.tag.header != after.tag.header:
                 headers.append(self._header(new))
-            found = self.bodies(before.body if before else (), after.body, after.end, hidden=hidden)
+            old_body = before.body if before else ()
+            found = list(self.bodies(old_body, after.body, after.end, hidden=hidden))
+            if before and before.ends_spaced != after.ends_spaced and not (found or hidden):
+                found.append(self._canary(after.end, after.end))
             if new.name in _SEALED:
-                found = (_moved_to_header(canary, new, after) for canary in found)
+                found = [_moved_to_header(canary, new, after) for canary in found]
             inside += found
         guards = tuple(canary.mark for canary in inside)
         return [*(replace(header, guards=guards) for header in headers), *inside]

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ...system import disk
-from ..place import WHOLE_FILE, Canary, FileChange, Place, PlaceKind
+from ..place import WHOLE_FILE, Canary, FileChange, Place, PlaceKind, Use
 from .parser import TEXT, Element, Template, walk
 
 #: For each declared name, the tags that declare it, each with what it makes of the name.
@@ -22,9 +23,10 @@ def places_in(found: FileChange, old: Template, new: Template) -> tuple[Place, .
     taken = {canary for place in places for canary in place.canaries}
     if rest := tuple(canary for canary in found.canaries if canary not in taken):
         line, kind, keys = rest[0].line, PlaceKind.TEMPLATE, _keys(rest)
-        places.append(
-            Place(found.path, line, "", kind, found.digest, WHOLE_FILE, rest, keys, found.entry)
-        )
+        place = Place(found.path, line, "", kind, found.digest, WHOLE_FILE, rest, keys, found.entry)
+        # The digest leaves out white space, which has to end the evidence too.
+        layouts = [[node.layout for node in template.body] for template in (old, new)]
+        places.append(replace(place, old=disk.digest(ascii(layouts).encode())))
     return tuple(sorted(places, key=lambda place: place.line))
 
 
@@ -50,6 +52,8 @@ def _declarations(found: FileChange, old: Template, new: Template) -> Iterator[P
             _keys(canaries),
             found.entry,
             removed=not now,
+            old=disk.digest(ascii(was).encode()),
+            use=Use.CALL if now else Use.UNSEEN,
         )
 
 
@@ -109,7 +113,7 @@ def _keys(canaries: Sequence[Canary]) -> tuple[str, ...]:
     """Each canary's text, and its rank among those with that text, since lines move."""
     seen: Counter[str] = Counter()
     keys = []
-    for source in (canary.source for canary in canaries):
-        keys.append(f"{disk.digest(source.encode(errors='replace'))[:12]} {seen[source]}")
-        seen[source] += 1
+    for canary in canaries:
+        keys.append(f"{canary.fingerprint} {seen[canary.source]}")
+        seen[canary.source] += 1
     return tuple(keys)

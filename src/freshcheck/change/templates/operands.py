@@ -26,6 +26,21 @@ def changed_operands(old: Element, new: Element) -> list[list[Word]]:
     ]
 
 
+def sides_in(tag: Element) -> list[list[Word]]:
+    """The operands that may be skipped, but for lone literals and names, which cannot raise."""
+    if tag.name not in (OUTPUT, "if", "set"):
+        return []
+    operands = _split(tag)[1]
+    is_conditional = any(keyword == "if" for keyword, _ in operands)
+    sides = []
+    for keyword, words in operands:
+        may_be_skipped = keyword in ("and", "or", "else") or (not keyword and is_conditional)
+        is_lone = len(words) == 1 and (words[0].text[0] in "\"'" or "." not in words[0].text)
+        if may_be_skipped and words and not is_lone:
+            sides.append(words)
+    return sides
+
+
 def _split(tag: Element) -> tuple[list[str], list[Operand]]:
     """The words before the tag's expression, and the operands outside any brackets."""
     texts = _texts(list(tag.words))

@@ -1,4 +1,4 @@
-"""Parses a template into words and tags, without its comments and white space.
+"""Parses a template into words and tags, without its comments and its amounts of white space.
 
 Django and Jinja share their delimiters, and both close `{% name %}` with `{% endname %}`. That is
 enough to find the blocks of any tag, the project's own included.
@@ -20,6 +20,7 @@ _IN_JINJA_TAG = rf"""(?:{_STRING}|[^'"])*?"""
 _JINJA_TAG = re.compile(
     "|".join(("{%" + _IN_JINJA_TAG + "%}", "{{" + _IN_JINJA_TAG + "}}", "{#.*?#}")), re.S
 )
+_COMMENT = re.compile(r"{#.*?#}|{%\s*comment\b.*?endcomment\s*%}", re.S)
 _TEXT_WORD = re.compile(r"\w+|\S")
 _TAG_WORD = re.compile(rf"{_STRING}|[\w.]+|[=!<>]=|\S", re.S)
 # Django allows no space at a filter's colon or an argument's `=`, so there a space is an edit.
@@ -50,6 +51,13 @@ class Element:
     start: Position
     end: Position  # of the opening tag
     branches: tuple[Clause, ...] = ()
+    is_spaced: bool = False  # white space is output before it
+
+    @cached_property
+    def layout(self) -> Hashable:
+        """As `content`, with where there is white space."""
+        bodies = tuple((b.ends_spaced, tuple(n.layout for n in b.body)) for b in self.branches)
+        return self.content, self.is_spaced, bodies
 
     @cached_property
     def header(self) -> tuple[str, ...]:
@@ -69,6 +77,7 @@ class Clause:
     tag: Element
     body: tuple[Element, ...]
     end: Position  # where the next branch or the end tag starts
+    ends_spaced: bool = False
 
 
 class Template:
@@ -76,12 +85,12 @@ class Template:
 
     def __init__(self, text: str, *, is_django: bool) -> None:
         self._text = text.replace("\r\n", "\n").replace("\r", "\n")
-        self._is_django = is_django
+        self.is_django = is_django
         self._lines = self._text.split("\n")
         self._starts = [0, *(match.end() for match in re.finditer("\n", self._text))]
         self.end = self._position(len(self._text))
         nodes: list[Element] = []
-        for node in self._scan():
+        for node in self._spaced():
             if node.name.startswith("end"):
                 _close(nodes, node)
             else:
@@ -95,8 +104,23 @@ class Template:
         line = bisect_right(self._starts, offset)
         return line, offset - self._starts[line - 1]
 
+    def _spaced(self) -> Iterator[Element]:
+        """The words and tags, each knowing whether white space parts it from the one before."""
+        end = None
+        for node in self._scan():
+            start = self._offset(node.start)
+            between = "" if end is None else _COMMENT.sub("", self._text[end:start])
+            is_stripped = self._text[start : start + 3] in ("{%-", "{{-") or (
+                end is not None and self._text[max(end - 3, 0) : end] in ("-%}", "-}}")
+            )
+            end = self._offset(node.end)
+            yield replace(node, is_spaced=bool(between) and not is_stripped)
+
+    def _offset(self, position: Position) -> int:
+        return self._starts[position[0] - 1] + position[1]
+
     def _scan(self) -> Iterator[Element]:
-        tags, at = (_DJANGO_TAG if self._is_django else _JINJA_TAG), 0
+        tags, at = (_DJANGO_TAG if self.is_django else _JINJA_TAG), 0
         while match := tags.search(self._text, at):
             yield from self._text_nodes(at, match.start())
             at = match.end()
@@ -126,7 +150,7 @@ class Template:
 
     def _tag(self, match: re.Match[str]) -> Element:
         start, end = match.start() + 2, match.end() - 2
-        if self._is_django:
+        if self.is_django:
             words = tuple(self._words(_DJANGO_TAG_WORD, start, end))
         else:  # a sign beside the delimiter only controls white space
             start += self._text[start] in "-+"
@@ -155,7 +179,7 @@ def _close(nodes: list[Element], closer: Element) -> None:
     body: list[Element] = []
     for node in (*nodes[index + 1 :], closer):
         if node is closer or node.name in _BRANCHES:
-            branches.append(Clause(tag, _checked(body), node.start))
+            branches.append(Clause(tag, _checked(body), node.start, node.is_spaced))
             tag, body = node, []
         else:
             body.append(node)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...contract.result import ContractResult
-from ...verify.verdict import Verdict
+from ...evidence.verdict import Verdict
 from .. import terminal
 from ..terminal import evidence_lines, plain, styled
 from . import printout

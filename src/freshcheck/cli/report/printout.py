@@ -6,12 +6,12 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from ...evidence.verdict import Verdict
 from ...expect.diff import Difference
 from ...expect.expectation import Outcome
 from ...protocol import Fault
 from ...stamp import Stamp
 from ...verify.result import CanaryResult, ProbeResult, Side, StepResult, crash_text
-from ...verify.verdict import Verdict
 from .. import terminal
 from ..terminal import evidence_lines, plain, styled, value
 from .proof import still_open
@@ -40,7 +40,7 @@ def lines(result: ProbeResult) -> Iterator[str]:
         [*canary_lines(canaries)],
         [*(f"note: {plain(note)}" for note in result.notes), *bystander_lines(result)],
         terminal.block(result.log, "| "),
-        still_open(result.places),
+        still_open(result.places, result.failures),
     )
     yield from evidence_lines(sections, result.next)
 

@@ -18,13 +18,13 @@ from _thread import RLock
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 
-from ...protocol import TEMPLATE, Mark, Plan
+from ...protocol import FILE, SETTING, TEMPLATE, Mark, Plan
 from ...system import disk, names
 from ..ledger import bytecode
 from ..ledger.ledger import Ledger
 from ..observe.imports import Imports
 from ..zones import Zone
-from . import heap, inspection, instrument, jit, tracing
+from . import heap, inspection, instrument, jit, raises, reads, tracing
 from .template_engines import TemplateCanaries
 
 # A generator from an earlier probe may still be running, so no two plans share a number.
@@ -75,8 +75,10 @@ class Canaries:
             mark = plan.marks[position]
             if mark.node == TEMPLATE:
                 in_templates[number] = mark
-            else:
+            elif mark.node not in (FILE, SETTING):
                 self._marks.setdefault(mark.path, {})[number] = mark
+        numbered = {number: plan.marks[position] for number, position in self.positions.items()}
+        self._reads = reads.ReadCanaries(numbered, ledger.zones)
         self._templates = TemplateCanaries(in_templates, plan.sources, ledger)
         self._names = {names.base(path) for path in self._marks}
         self._twins: dict[str, dict[CodeType, CodeType]] = {}
@@ -89,7 +91,11 @@ class Canaries:
 
     def arm(self) -> None:
         setattr(builtins, instrument.FIRE, tracing.fire)
+        setattr(builtins, instrument.READ, reads.read)
+        setattr(builtins, instrument.BEGIN, raises.begin)
+        setattr(builtins, instrument.RAISED, raises.raised)
         self._templates.arm()
+        self._reads.arm()
         if not self._marks:
             return
         self._imports.rewrite = self.twin
@@ -104,6 +110,7 @@ class Canaries:
 
     def disarm(self) -> None:
         self._templates.disarm()
+        self._reads.disarm()
         self._imports.rewrite = None
         for function in self._candidates() if self._spreads else self._swapped:
             inspection.restore(function)
@@ -168,7 +175,11 @@ class Canaries:
         self._unplaced |= instrument.unplaced(source, self._marks[relative])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return instrument.counterparts(source, filename, self._marks[relative])
+            try:
+                return instrument.counterparts(source, filename, self._marks[relative])
+            except SyntaxError:  # with the canaries' own blocks, it is nested too deeply
+                self._unplaced.update(self._marks[relative])
+                return {}
 
     def _may_lead_to_a_mark(self, path: str) -> bool:
         """By its name or as a link. Resolving every module's path would be slow."""

@@ -8,15 +8,20 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from types import CodeType
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ...protocol import Anchor, Mark
 from ...system.spans import span_of
+from .raises import Lines
 
 #: The builtin that a canary calls with its index. It must return None.
 FIRE = "__freshcheck_fire__"
+#: The builtins for `reads.read`, `raises.begin` and `raises.raised`.
+READ, BEGIN, RAISED = "__freshcheck_read__", "__freshcheck_begin__", "__freshcheck_raised__"
 
 _N = TypeVar("_N", bound=ast.AST)
+_IN_A_STATEMENT = (Anchor.BEFORE, Anchor.AROUND, Anchor.AFTER, Anchor.READ)
+_BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -25,11 +30,16 @@ def instrument(source: bytes, filename: str, marks: Mapping[int, Mark]) -> CodeT
     with _quiet():
         tree = ast.parse(source, filename)
         wrappers: dict[ast.AST, ast.expr] = {}
-        for index, spot in _find(tree, marks).items():
-            if marks[index].place in (Anchor.AROUND, Anchor.AFTER):
+        spots = _find(tree, marks)
+        in_statements = {i: s.node for i, s in spots.items() if marks[i].place in _IN_A_STATEMENT}
+        watched = _statements_holding(tree, in_statements)
+        for index, spot in spots.items():
+            if marks[index].place in (Anchor.AROUND, Anchor.AFTER, Anchor.READ):
                 _wrap(index, marks[index].place, spot, wrappers)
             else:
                 _place(index, marks[index], spot)
+        for statement, table in watched.items():
+            _watch_for_raises(statement, table)
         return compile(tree, filename, "exec", dont_inherit=True)
 
 
@@ -113,7 +123,13 @@ def _place(index: int, mark: Mark, spot: _Spot) -> None:
 
 
 def _wrap(index: int, place: Anchor, spot: _Spot, wrappers: dict[ast.AST, ast.expr]) -> None:
-    """`fire() or node`, or `(node, fire())[0]`. `wrappers` has what stands in each node's place."""
+    """Make it `fire() or node`, `(node, fire())[0]` or `read(index, node)`.
+
+    `wrappers` has what stands in each node's place.
+    """
+    if place is Anchor.READ and isinstance(spot.node, ast.Attribute):
+        owner = next((n for n, w in wrappers.items() if w is spot.node.value), spot.node.value)
+        spot = _Spot(owner, spot.node, "value")
     if not isinstance(spot.node, ast.expr):
         return
     inner, call = wrappers.get(spot.node, spot.node), _at(spot.node, _call(index))
@@ -121,6 +137,9 @@ def _wrap(index: int, place: Anchor, spot: _Spot, wrappers: dict[ast.AST, ast.ex
     if place is Anchor.AFTER:
         both = ast.copy_location(ast.Tuple([inner, call], ast.Load()), inner)
         outer = ast.Subscript(both, _at(inner, ast.Constant(0)), ast.Load())
+    elif place is Anchor.READ:
+        outer = reading = _at(spot.node, _call(index, READ))
+        reading.args.append(inner)
     wrappers[spot.node] = ast.copy_location(outer, inner)
     held = getattr(spot.parent, spot.field)
     if isinstance(held, list):
@@ -150,8 +169,78 @@ def _insert(index: int, owner: ast.AST, field: str, position: int, beside: ast.A
     block.insert(position, _at(beside, marker))
 
 
-def _call(index: int) -> ast.expr:
-    return ast.Call(ast.Name(FIRE, ast.Load()), [ast.Constant(index)], [])
+def _call(argument: Any, builtin: str = FIRE) -> ast.Call:
+    return ast.Call(ast.Name(builtin, ast.Load()), [ast.Constant(argument)], [])
+
+
+def _statements_holding(tree: ast.Module, nodes: Mapping[int, ast.AST]) -> dict[_Spot, list[Lines]]:
+    """The statements of functions that hold these nodes, each with the lines of its canaries.
+
+    An `elif`, an `except` or a `case` goes with the statement that it is a part of.
+    """
+    indexes: dict[ast.AST, list[int]] = defaultdict(list)
+    for index, node in nodes.items():
+        indexes[node].append(index)
+    found: dict[_Spot, list[Lines]] = defaultdict(list)
+    pending: list[tuple[ast.AST, _Spot | None, bool]] = [(tree, None, False)]
+    while pending:
+        owner, outer, in_function = pending.pop()
+        for field in _BLOCKS:
+            for node in getattr(owner, field, ()):
+                is_elif = field == "orelse" and _is_elif(owner, node)
+                is_a_part = is_elif or not isinstance(node, ast.stmt)
+                spot = outer if outer and is_a_part else _Spot(node, owner, field)
+                if isinstance(node, _DOCUMENTED):
+                    pending.append((node, None, not isinstance(node, ast.ClassDef)))
+                    continue
+                pending.append((node, spot, in_function))
+                header = list(_header(node)) if in_function else []
+                own = tuple(index for part in header for index in indexes.get(part, ()))
+                if own and _has_a_line(node):
+                    found[spot].append((*_lines_of(node, header), own))
+    return found
+
+
+def _is_elif(owner: ast.AST, node: ast.AST) -> bool:
+    return isinstance(owner, ast.If) and isinstance(node, ast.If) and len(owner.orelse) == 1
+
+
+def _header(statement: ast.AST) -> Iterator[ast.AST]:
+    """The statement, and all that it holds outside its blocks."""
+    yield statement
+    for field, value in ast.iter_fields(statement):
+        for part in value if isinstance(value, list) else (value,):
+            if field not in _BLOCKS and isinstance(part, ast.AST):
+                yield from ast.walk(part)
+
+
+def _lines_of(statement: ast.AST, header: list[ast.AST]) -> tuple[int, int]:
+    first = (span_of(statement) or (1,))[0]
+    is_compound = any(field in _BLOCKS for field in statement._fields)
+    parts = header[1:] if is_compound else header
+    return first, max((getattr(part, "end_lineno", first) for part in parts), default=first)
+
+
+def _watch_for_raises(statement: _Spot, table: list[Lines]) -> None:
+    """Make it `try: begin(...); statement` with `except: raised(...); raise`."""
+    node, block = statement.node, getattr(statement.parent, statement.field)
+    assert isinstance(node, ast.stmt)
+    position = block.index(node)
+    indexes = tuple(index for _, _, own in table for index in own)
+    handler = ast.ExceptHandler(None, None, [ast.Expr(_call(tuple(table), RAISED)), ast.Raise()])
+    attempt = _at(node, ast.Try([], [handler], [], []))
+    attempt.body.append(node)
+    block[position] = attempt
+    while position and _fires_one_of(block[position - 1], indexes):
+        position -= 1
+    block.insert(position, _at(node, ast.Expr(_call(indexes, BEGIN))))
+
+
+def _fires_one_of(statement: ast.AST, indexes: tuple[int, ...]) -> bool:
+    match statement:
+        case ast.Expr(ast.Call(ast.Name(id=name), [ast.Constant(value=index)])):
+            return name == FIRE and index in indexes
+    return False
 
 
 def _idle_handler(index: int) -> ast.ExceptHandler:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ...protocol import Job
     from ..crashes.log import CrashLog
     from ..effects.log import EffectLog
+    from .raises import Raise
 
 
 class Trace:
@@ -27,10 +28,16 @@ class Trace:
         self.on_news: Callable[[], None] = lambda: None
         self.crashes = crashes
         self.has_status = False  # the response has begun, so no exception can change its status
-        self.fired: set[int] = set()
+        self.runs: dict[int, int] = {}  # for each canary, how often it fired and nothing raised
+        self.in_hand: set[int] = set()  # the canaries that have fired since their statement began
+        self.raises: dict[int, Raise] = {}
         self.named: set[str] = set()
         self.left_the_process = False
         self.opened: dict[str, None] = {}  # the files that it read, in order
+
+    @property
+    def fired(self) -> set[int]:
+        return {index for index, count in list(self.runs.items()) if count > 0}
 
 
 current: ContextVar[Trace | None] = ContextVar("freshcheck.trace", default=None)
@@ -55,8 +62,12 @@ def canary(name: str) -> None:
 
 
 def fire(index: int) -> None:
-    if (trace := active()) and index not in trace.fired:
-        trace.fired.add(index)
+    trace = active()
+    if trace is None or index in trace.in_hand:
+        return
+    trace.in_hand.add(index)
+    count = trace.runs[index] = trace.runs.get(index, 0) + 1
+    if count == 1 and index not in trace.raises:
         trace.on_news()
 
 

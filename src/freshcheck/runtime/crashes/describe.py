@@ -24,6 +24,16 @@ def describe(error: BaseException, zones: Zones, *, caused_status: bool) -> Cras
     return Crash(type(related[0]).__name__, _message(related[0]), "", 0, "", caused_status)
 
 
+def is_from_an_import(error: BaseException) -> bool:
+    """Whether a module could not be loaded, as when Django imports its views for a request."""
+    for each in _related(error, set()):
+        if isinstance(each, (ImportError, SyntaxError)):
+            return True
+        if any(function == "<module>" for _, _, function in _frames(each)):
+            return True
+    return False
+
+
 def is_own(filename: str, zones: Zones) -> bool:
     return not filename.startswith("<") and zones.zone(os.path.abspath(filename)) is Zone.PROJECT
 

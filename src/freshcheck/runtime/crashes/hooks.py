@@ -27,7 +27,10 @@ def _django(module: Any, undo: contextlib.ExitStack) -> None:
 
 def _flask(module: Any, undo: contextlib.ExitStack) -> None:
     def receive(sender: object, exception: BaseException, **details: Any) -> None:
-        tracing.request_crashed(exception)
+        # Flask-RESTX and Flask-RESTful send the signal for an `abort(404)` too.
+        http = sys.modules["werkzeug.exceptions"].HTTPException
+        if not (isinstance(exception, http) and (exception.code or 0) < 500):
+            tracing.request_crashed(exception)
 
     with contextlib.suppress(RuntimeError):  # before Flask 2.3, signals need blinker installed
         module.got_request_exception.connect(receive, weak=False)

@@ -9,7 +9,7 @@ from typing import Any
 from ...protocol import Crash
 from .. import guard
 from ..ledger.ledger import Ledger
-from .describe import describe, is_own
+from .describe import describe, is_from_an_import, is_own
 
 _MOST = 20
 
@@ -19,6 +19,7 @@ class CrashLog:
 
     def __init__(self, ledger: Ledger, on_crash: Callable[[], None]) -> None:
         self.crashes: list[Crash] = []
+        self.broke_import = False
         self.threads: set[object] = set()  # one token for each that is worth waiting for
         self._ledger, self._on_crash = ledger, on_crash
         self._errors: list[BaseException] = []
@@ -36,12 +37,14 @@ class CrashLog:
 
     def _describe(self, error: BaseException, caused_status: bool) -> None:
         self.crashes.append(describe(error, self._ledger.zones, caused_status=caused_status))
+        self.broke_import |= is_from_an_import(error)
 
     def is_own(self, code: object) -> bool:
         """Libraries start threads and tasks that never end, so only the project's are awaited."""
-        if not isinstance(code, CodeType):
-            return False
-        return bool(guard.quietly(self._ledger, is_own, code.co_filename, self._ledger.zones))
+        return isinstance(code, CodeType) and self.is_own_file(code.co_filename)
+
+    def is_own_file(self, file: str) -> bool:
+        return bool(guard.quietly(self._ledger, is_own, file, self._ledger.zones))
 
     def watch(self, future: Any, *, wait: bool) -> None:
         """`future` is asyncio's or an executor's."""

@@ -43,6 +43,8 @@ def main() -> None:
 def _perform(task: dict[str, Any], answer: dict[str, Any]) -> None:
     kind = Django if task["tool"] == "django" else Alembic
     tool = kind(task["file"], task["app"])
+    if task["again"] and isinstance(tool, Alembic):
+        tool.go_back_before(task["again"])
     answer["migrations"] = tool.migrations()
     pending = [each["path"] for each in answer["migrations"] if not each["application"]]
     if task["plan"] and pending:

@@ -66,6 +66,20 @@ class Alembic:
     def migrate(self) -> None:
         import_module("alembic.command").upgrade(self._config, "heads")
 
+    def go_back_before(self, paths: list[str]) -> None:
+        """Make these revisions pending. One that was only stamped may have nothing to take down."""
+        command, wanted = import_module("alembic.command"), set(map(os.path.realpath, paths))
+        for script in self._script.walk_revisions():
+            applied = {each["path"] for each in self.migrations() if each["application"]}
+            path = os.path.abspath(script.path)
+            if path in applied and os.path.realpath(path) in wanted:
+                parents = script.down_revision or "base"
+                parent = parents if isinstance(parents, str) else parents[0]
+                try:
+                    command.downgrade(self._config, parent)
+                except Exception:
+                    command.stamp(self._config, parents)
+
     def drifts(self) -> list[dict[str, Any]]:
         """What autogenerate would write, each with the name that the model's source has for it."""
         return self._with_each_database(self._drifts_in)

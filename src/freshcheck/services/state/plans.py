@@ -7,7 +7,7 @@ import os
 import time
 from pathlib import Path
 
-from ...protocol import PROBE_HEADER, Mark, Plan, Report
+from ...protocol import PROBE_HEADER, Mark, Plan, Report, Tested
 from ...system import mailbox, store
 
 
@@ -33,7 +33,7 @@ class PostedPlan:
             # It is nearly always there within a millisecond.
             time.sleep(min(0.005, 0.0002 + (time.monotonic() - began) / 4))
 
-    def fired(self, report: Report) -> frozenset[Mark]:
+    def fired(self, report: Report | Tested) -> frozenset[Mark]:
         return frozenset(self._marks[position] for position in report.fired)
 
     def parts(self) -> dict[str, Report]:

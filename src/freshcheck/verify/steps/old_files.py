@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...change.listing import tracked_files
+from ...evidence.verdict import Ground
 from ...protocol import Report
 from ...system import disk, names
 from ..result import ProbeResult
-from ..verdict import Ground
 from .visitor import Played
 
 _MISSED = (Ground.EXPECTATION, Ground.NOT_RUN, Ground.DEMAND)

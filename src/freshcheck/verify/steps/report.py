@@ -10,11 +10,11 @@ from typing import Any
 from ...client import origins, values
 from ...client.response import Ending, Response
 from ...errors import UsageError
+from ...evidence.verdict import Ground
 from ...expect import css
 from ...expect.expectation import Outcome
 from ..result import ProbeResult, StepResult
 from ..scenario import Login, Scenario
-from ..verdict import Ground
 from . import old_files
 from .visitor import Played, Visitor
 

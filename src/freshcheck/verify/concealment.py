@@ -11,7 +11,7 @@ from .. import redaction
 from ..config import Config, load_redactor
 from ..redaction import MASK, SHORTEST_SECRET, Redactor, is_secret
 from ..system import envfiles
-from ..verify.steps.parsing import ASSERTIONS
+from .steps.parsing import ASSERTIONS
 
 _SCHEME = re.compile(r"(?i)(bearer|basic|token|digest)\s+")
 _LITERAL = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|(?<![\w.])\d+""")

@@ -1,4 +1,4 @@
-"""What the processes of one run reported: faults, inputs and fired canaries."""
+"""What the processes of one run reported, all together: it is what the report shows."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ from ..protocol import Crash, Fault, Kind, Mark, Report, state_of
 from ..services.state.freshness import Freshness
 from ..services.state.survey import ServiceState, faults_of
 from ..stamp import Stamp, State
-from ..system import disk
-from .exchange import Answer, CutShortError
+from .exchange import Answer
 from .jobs import JobResult
 
 
-class Observations:
-    """A fault in any report counts against the run, and a canary has fired if it did for any."""
+class Seen:
+    """A fault in any report counts against the whole run. Evidence is in observations, not here."""
 
     def __init__(self) -> None:
         self.faults: dict[str, Fault] = {}
@@ -24,8 +23,7 @@ class Observations:
         self.fired: set[Mark] = set()
         self.named: set[str] = set()  # hand-placed canaries
         self.taken: set[str] = set()  # the files that any process read or imported
-        self.read: set[str] = set()  # those of them that were read while serving
-        self.bodies: set[str] = set()  # the digest of each answer
+        self.built: set[str] = set()  # the sources of the built files among those
         self.secrets: set[str] = set()  # the tokens and cookies in the answers
         self.unwatched: set[Mark] = set()  # they may have been reached without firing
         self.crashes: dict[Crash, None] = {}  # but for those whose status was expected
@@ -52,14 +50,16 @@ class Observations:
         self.unwatched.update(report.unwatched)
         self.taken |= taken_by(report)
         self.written.update(report.written)
-        files = (each for each in report.inputs if each.kind is Kind.FILE)
-        self.read.update(each.path for each in files if not (each.kept or each.guessed))
+        self.built |= sources_in(report)
 
     def add_process(self, report: Report, fired: Collection[Mark], name: str) -> None:
         """Credit what a job or a command ran."""
         self._add_report(report)
-        self.fired.update(fired)
         self.named.update(report.named)
+        self.add_fired(fired, name)
+
+    def add_fired(self, fired: Collection[Mark], name: str) -> None:
+        self.fired.update(fired)
         self.ran_in |= dict.fromkeys(fired, name)
 
     def add_jobs(self, jobs: Iterable[JobResult]) -> None:
@@ -88,22 +88,14 @@ class Observations:
         self.fired |= answer.fired
         self.named |= answer.named
         self.secrets |= answer.response.secrets
-        if answer.response.body:
-            self.bodies.add(disk.digest(answer.response.body))
 
-    def credit_cut_short(self, error: CutShortError) -> None:
-        self.add(error.freshness)
-        self.fired |= error.fired
-        if report := error.freshness.report:
-            self.crashes |= dict.fromkeys(report.crashes)
-        self.note(str(error))
-
-    def include(self, other: Observations) -> None:
+    def include(self, other: Seen) -> None:
         self.add(Freshness(tuple(other.faults.values()), other.stamp, other.report))
         self.fired |= other.fired
         self.named |= other.named
         self.secrets |= other.secrets
         self.taken |= other.taken
+        self.built |= other.built
         self.unwatched |= other.unwatched
         self.written |= other.written
         self.jobs += other.jobs
@@ -111,6 +103,11 @@ class Observations:
 
     def note(self, *notes: str) -> None:
         self.notes |= dict.fromkeys(notes)
+
+
+def sources_in(report: Report) -> set[str]:
+    """The files from which those that the process took were built."""
+    return {source for each in report.inputs for source in each.built_from}
 
 
 def taken_by(report: Report) -> set[str]:

@@ -1,0 +1,70 @@
+"""A pytest plugin that needs no entry point, since the app may not have freshcheck installed."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import Any
+
+from .recorder import Recorder
+
+
+def patch(recorder: Recorder, module: Any) -> None:
+    original = module.get_config
+
+    @functools.wraps(original)
+    def get_config(*args: Any, **kwargs: Any) -> Any:
+        config = original(*args, **kwargs)
+        if not recorder.is_in_a_test:  # a test of a plugin may run pytest itself
+            config.pluginmanager.register(_Plugin(recorder, config), "freshcheck-tests")
+        return config
+
+    module.get_config = get_config
+
+
+class _Plugin:
+    def __init__(self, recorder: Recorder, config: Any) -> None:
+        self._recorder, self._config = recorder, config
+        self._reports: list[Any] = []
+
+    def _id_of(self, nodeid: str) -> str:
+        file, separator, rest = nodeid.partition("::")
+        return self._recorder.path_of(os.path.join(self._config.rootdir, file)) + separator + rest
+
+    @property
+    def _only_listens(self) -> bool:
+        """The controller of xdist is told of its workers' tests, and runs none."""
+        return bool(self._config.pluginmanager.hasplugin("dsession"))
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed and not self._only_listens:
+            self._recorder.end(self._id_of(report.nodeid), False, _error_in(report))
+
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        items[:] = [item for item in items if self._recorder.wants(self._id_of(item.nodeid))]
+
+    def pytest_runtest_logstart(self) -> None:
+        self._reports = []
+        if not self._only_listens:
+            self._recorder.begin()
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        self._reports.append(report)
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        if self._only_listens:
+            return
+        test, reports = self._id_of(nodeid), self._reports
+        if failed := [report for report in reports if report.failed]:
+            self._recorder.end(test, False, _error_in(failed[0]))
+            return
+        has_passed = any(each.when == "call" for each in reports) and all(r.passed for r in reports)
+        self._recorder.end(test, has_passed or None)
+
+
+def _error_in(report: Any) -> str:
+    if crash := getattr(report.longrepr, "reprcrash", None):
+        return str(crash.message)
+    lines = str(report.longrepr).splitlines()
+    marked = [line[1:].strip() for line in lines if line.startswith("E ")]
+    return marked[-1] if marked else "".join(lines[-1:])
