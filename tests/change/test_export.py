@@ -22,10 +22,10 @@ def contents(folder):
 
 @pytest.fixture
 def old(repo, tmp_path):
-    def build(root=repo.root, start=None, limit=10):
-        change = replace(read_change(root), start=start or {})
+    def build(root=repo.root, limit=10):
+        change = read_change(root)
         copy = TreeCopy(root, tmp_path / "old")
-        copy.make(old_versions(root, change, start=bool(start)), shutil.copy2, limit)
+        copy.make(old_versions(root, change), shutil.copy2, limit)
         return copy.root
 
     return build
@@ -86,15 +86,6 @@ def test_a_link_out_of_the_repository_leads_where_it_did(repo, old, tmp_path):
     repo.commit({".gitignore": "media"})
     (repo.root / "media").symlink_to(os.path.relpath(tmp_path / "media", repo.root))
     assert (old() / "media").resolve() == tmp_path / "media"
-
-
-def test_the_start_of_the_edit(repo, old):
-    repo.commit({"app.py": "x = 1", "undone.py": "x = 1"})
-    verified = {"app.py": b"x = 2", "undone.py": b"x = 2", "kept.py": b"k = 1", "gone.py": b"g = 1"}
-    repo.write(verified)
-    (repo.root / "gone.py").unlink()
-    repo.write({"app.py": "x = 3", "undone.py": "x = 1", "later.py": "z = 1"})
-    assert contents(old(start={p: Version.of(c) for p, c in verified.items()})) == verified
 
 
 def test_a_tree_over_the_limit_is_refused_before_anything_is_copied(repo, old, tmp_path):

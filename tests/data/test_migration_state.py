@@ -193,9 +193,39 @@ def test_a_revision_that_is_newer_than_its_commit_timestamp(project, postgres):
         assert shop.count_is(2).verdict == VERIFIED
 
 
-def test_the_report_says_when_a_revision_is_taken_to_be_unedited(project, postgres):
-    shop = edited_after_it_was_applied(project, postgres, "(7)", "(8)")
-    assert f"{shop.second} is taken to be unedited" in shop.count_is(1).json["notes"][0]
+def test_a_revision_that_was_applied_unseen_is_run_on_a_copy(project, postgres):
+    shop = edited_after_it_was_applied(project, postgres, "values (7)", "nonsense")
+    run = shop.count_is(1)
+    assert run.verdict == UNPROVEN and "does not run on a copy" in run.json["summary"], run
+    assert project.freshcheck("proof").code == 4
+
+
+def test_a_revision_that_the_app_only_stamps_has_to_run(project):
+    shop = Shop(project, "alembic", None)
+    stamp = "import alembic.config\nalembic.config.main(['stamp', 'head'])\nimport models"
+    project.edit("logic.py", "import models", stamp)
+    project.commit()
+    shop.add_second()
+    project.edit(shop.second, "op.execute", "op.exceute")
+
+    assert "AttributeError" in shop.count_is(0).json["summary"]
+    assert project.freshcheck("proof").code == 4
+
+    project.edit(shop.second, "op.exceute", "op.execute")
+    assert shop.count_is(0).verdict == VERIFIED
+    assert project.freshcheck("proof").code == 0
+
+
+def test_deleting_a_migration_ends_the_evidence_that_rested_on_it(project):
+    shop = Shop(project, "django", None)
+    shop.add_second()
+    project.edit("logic.py")
+    assert shop.count_is(1, "--sandbox").verdict == VERIFIED
+    assert project.freshcheck("proof").code == 0
+
+    (project.root / shop.second).unlink()
+
+    assert project.freshcheck("proof").code == 4
 
 
 @pytest.mark.parametrize(

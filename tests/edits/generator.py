@@ -90,15 +90,15 @@ class Edit:
 def generate(chance, fix):
     refactor, number = chance.choice(list(REFACTORS)), chance.randint(2, 7)
     others = chance.sample([name for name in FIXES if name not in (fix, "template")], 2)
-    fragments = [_numbered(FIXES[fix], number)]
+    fragments = [numbered(FIXES[fix], number)]
     for name in others:
-        lines = _side(_numbered(FIXES[name], chance.randint(2, 7)), chance.choice("-+"))
+        lines = side(numbered(FIXES[name], chance.randint(2, 7)), chance.choice("-+"))
         fragments.append("|".join(lines).replace(" #!", ""))
     chance.shuffle(fragments)
     whole = "|".join([REFACTORS[refactor], *fragments])
 
     def files(sign, word):
-        body = "\n".join("    " + line for line in _side(whole, sign))
+        body = "\n".join("    " + line for line in side(whole, sign))
         if fix != "template":
             return {"logic.py": MODULE.format(imports="", body=body)}
         logic = MODULE.format(imports=JINJA, body=body)
@@ -107,10 +107,10 @@ def generate(chance, fix):
     return Edit(fix, refactor, files("-", "friend"), files("+", "stranger"))
 
 
-def _numbered(fragment, number):
+def numbered(fragment, number):
     return re.sub(r"\bN\b", str(number), fragment)
 
 
-def _side(fragment, sign):
+def side(fragment, sign):
     other = "+" if sign == "-" else "-"
     return [line.removeprefix(sign) for line in fragment.split("|") if line and line[0] != other]

@@ -15,7 +15,7 @@ from freshcheck.change.git import Repository
 from freshcheck.config import Config
 from freshcheck.data import migrations
 from freshcheck.data.migration_survey import Survey
-from freshcheck.proof.archive import Archive
+from freshcheck.evidence.store import Store
 from freshcheck.receipts import audit, digests, storage, writeup
 from freshcheck.services import delegation, launches
 from freshcheck.state import FORMAT
@@ -67,11 +67,10 @@ def test_the_verified_trees(project, stored):
     head = project.commit().git("rev-parse", "HEAD").strip()
     (stored / "verified.json").write_text(old.replace(revision, head))
 
-    archive = Archive(project.root, Repository.around(project.root))
+    store = Store(project.root, Repository.around(project.root))
 
-    assert b'"newest"' in next(archive.versions("logic.py")).content
-    assert "logic.py" in archive.shared.inputs
-    assert not (archive.damage or archive.branch.records)
+    assert "logic.py" in store.shared.inputs
+    assert not (store.damage or store.branch.records)
 
 
 def test_a_server_record(project, stored):

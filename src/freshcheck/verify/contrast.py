@@ -11,6 +11,7 @@ side, and today's tree on another, which is the *control*.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ..change.place import Canary, Place
 from ..change.revert import Versions
@@ -83,8 +84,8 @@ class Contrast:
         olds, news = responses(self.before.playbacks, -1), responses(self._afters, -1)
         return steady_diff(olds, news, self._scenario.steps[-1].masks)
 
-    def compare(self) -> Iterator[tuple[Outcome, bool]]:
-        """The outcome of each `--changed` and `--unchanged`, and whether it is conclusive."""
+    def compare(self) -> Iterator[Outcome]:
+        """The outcome of each `--changed` and `--unchanged`."""
         afters, old = self._afters, self._base_to_compare_with()
         for position, played in enumerate(afters[0]):
             step, number = played.step, self._scenario.number(position)
@@ -92,17 +93,15 @@ class Contrast:
                 if old is None or not reached((*old.playbacks, *afters), position):
                     text = f"{'changed' if changed else 'unchanged'} {subject}"
                     note = _BROKE_OFF if old else "there is no before"
-                    yield Outcome(text, False, note=note, step=number), False
+                    yield Outcome(text, False, note=note, step=number, conclusive=False)
                     continue
                 before, after = responses(old.playbacks, position), responses(afters, position)
                 found = compare(
                     subject, changed=changed, before=before, after=after, masks=step.masks
                 )
                 present = bool(subject.select(after[0]))
-                outcome = Outcome(
-                    found.expect, found.passed, found.actual, present, found.note, number
-                )
-                yield outcome, found.conclusive
+                outcome = Outcome(found.expect, found.passed, found.actual, present, found.note)
+                yield replace(outcome, step=number, conclusive=found.conclusive)
 
     def _base_to_compare_with(self) -> Before | None:
         edit, running = self._target.edit, self._running

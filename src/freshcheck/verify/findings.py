@@ -60,8 +60,8 @@ class Findings:
 
     def record(self, *outcomes: Outcome) -> None:
         self.outcomes += outcomes
-        if not all(outcome.passed for outcome in outcomes):
-            self.objections.add(Ground.EXPECTATION)
+        for outcome in (outcome for outcome in outcomes if not outcome.passed):
+            self.objections.add(Ground.EXPECTATION if outcome.conclusive else Ground.INCONCLUSIVE)
 
     def served_target(self) -> Target:
         """Without the files that have turned out to be no part of the server."""
@@ -105,12 +105,7 @@ class Findings:
 
     def _compare(self, contrast: Contrast) -> None:
         assert self.scenario
-        for outcome, conclusive in contrast.compare():
-            if conclusive:
-                self.record(outcome)
-            else:
-                self.outcomes.append(outcome)
-                self.objections.add(Ground.INCONCLUSIVE)
+        self.record(*contrast.compare())
         for position, step in enumerate(self.scenario.steps):
             self._learn(position, unchanged=any(not changed for _, changed in step.comparisons))
 

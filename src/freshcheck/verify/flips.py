@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from .. import effects
+from ..client.response import Response
 from ..expect.comparison import compare, steady, steady_diff
 from .playback import Playback, reached, responses
 from .steps.visitor import Played
@@ -28,12 +30,18 @@ def differing_steps(olds: Sequence[Playback], news: Sequence[Playback]) -> set[i
     for position, played in enumerate(news[0]):
         if not reached((*olds, *news), position) or not all(new[position].passed for new in news):
             break
+        before, after = responses(olds, position), responses(news, position)
         crashed = all(old[position].answer.crashes for old in olds)
         if crashed and not any(new[position].answer.crashes for new in news):
             found.add(position)
-        elif steady_diff(responses(olds, position), responses(news, position), played.step.masks):
+        elif steady_diff(before, after, played.step.masks) or _effects_differ(before, after):
             found.add(position)
     return found
+
+
+def _effects_differ(before: Sequence[Response], after: Sequence[Response]) -> bool:
+    olds = [each.effects for each in before if each.effects]
+    return bool(effects.differences(olds, [each.effects for each in after if each.effects]))
 
 
 def crash_of(played: Played) -> tuple[bool, list[str]]:
@@ -45,11 +53,12 @@ def crash_of(played: Played) -> tuple[bool, list[str]]:
 def _has_flipped(olds: Sequence[Playback], news: Sequence[Playback], position: int) -> bool:
     step, before = news[0][position].step, responses(olds, position)
     for number, expectation in enumerate(step.expectations):
-        was_true = any(old[position].outcomes[number].passed for old in olds)
+        earlier = [old[position].outcomes[number] for old in olds]
+        was_false = all(outcome.conclusive and not outcome.passed for outcome in earlier)
         is_true = all(new[position].outcomes[number].passed for new in news)
         # A field's presence can be steady while its value is not.
         is_steady = expectation.is_about_presence or steady(expectation.subject, before)
-        if is_true and is_steady and not was_true:
+        if is_true and is_steady and was_false:
             return True
     after = responses(news, position)
     for subject in (subject for subject, changed in step.comparisons if changed):

@@ -192,7 +192,8 @@ def observe(
     """
     own = program.observation(command, code)
     flags = ["--sandbox"] * run.is_sandboxed + ["--no-server"] * (not with_server)
-    words = Concealer(run.config).flags({"cmd": commands.argv(command)})["cmd"]
+    argv = ["sh", "-c", command] if isinstance(command, str) else command
+    words = Concealer(run.config).flags({"cmd": argv})["cmd"]
     own = replace(own, again=("exec", *flags, "--", *words))
     found = [*(replace(test, again=own.again) for test in program.tests), own]
     is_harmless = run.is_sandboxed or not run.config.sandbox_allow

@@ -1,0 +1,99 @@
+"""What commands and their tests add to the proof."""
+
+import pytest
+
+from tests.proof.test_proof import proof, states
+from tests.scratch import FAILED, VERIFIED
+
+LOGIC = """
+    import argparse
+
+    LIMIT = 1
+    PARSER = argparse.ArgumentParser()
+    PARSER.add_argument("--size", default="small")
+
+
+    def total(n):
+        if n < 0:
+            raise ValueError(n)
+        return n * 2
+
+
+    def label():
+        return "old"
+
+
+    def legacy():
+        return 0
+"""
+TESTS = """
+    import unittest
+
+    import logic
+
+
+    class Shop(unittest.TestCase):
+        def test_total(self):
+            self.assertEqual(logic.total(2), 4)
+
+        def test_refusal(self):
+            with self.assertRaises(ValueError):
+                logic.total(-1)
+
+        def test_label(self):
+            self.assertEqual(logic.label(), "old")
+
+        def test_legacy(self):
+            self.assertEqual(logic.legacy(), 1)
+"""
+RUNNERS = {
+    "pytest": "python -m pytest -q -p no:cacheprovider -p no:schemathesis -p no:hypothesispytest",
+    "xdist": "python -m pytest -q -p no:cacheprovider -p no:schemathesis -p no:hypothesispytest -n1",
+    "unittest": "python -m unittest",
+}
+
+
+@pytest.fixture
+def library(project):
+    return project.app(logic=LOGIC).write({"test_shop.py": TESTS}).commit()
+
+
+def execute(project, *command):
+    return project.freshcheck("exec", "--json", "--no-server", "--", *command)
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_each_test_is_an_observation(library, runner):
+    library.edit("logic.py", "n * 2", "n + n")
+    library.edit("logic.py", "ValueError(n)", "ValueError(-n)")
+    library.edit("logic.py")
+
+    execute(library, *RUNNERS[runner].split())
+
+    run = proof(library)
+    assert (run.verdict, states(run)) == (FAILED, {"total": "proven", "label": "failed"})
+    # The base fails test_legacy too.
+    assert [each["what"] for each in run.json["failures"]] == ["test_shop.py::Shop::test_label"]
+
+    library.edit("test_shop.py")
+    execute(library, *RUNNERS[runner].split())
+    assert proof(library).verdict == VERIFIED
+
+
+def test_a_command_uses_a_constant_and_needs_a_declaration(library):
+    library.edit("logic.py", "LIMIT = 1", "LIMIT = 20")
+    library.edit("logic.py", '"small"', '"large"')
+    library.write({"test_run.py": "import logic\nprint(logic.PARSER.parse_args([]).size)\n"})
+    library.write({"show.py": "import logic\nprint(logic.LIMIT)\n"})
+    library.git("add", "show.py")
+    library.git("commit", "-m", "Add a script")
+
+    assert set(states(execute(library, "python", "-c", "import logic")).values()) == {"open"}
+    assert list(states(execute(library, "python", "show.py")).values()) == ["proven", "open"]
+    assert set(states(execute(library, "python", "test_run.py")).values()) == {"proven"}
+
+
+def test_a_tree_that_does_not_import_shows_no_need(library):
+    library.edit("logic.py", "LIMIT = 1", "LIMIT = 1\nBASE = -999\nALIAS = BASE")
+
+    assert states(execute(library, "python", "-c", "import logic"))["BASE"] == "open"
