@@ -1,5 +1,5 @@
 name: freshcheck
-description: Run the project's saved checks on a fresh server, and put the receipt in the job summary.
+description: Run the project's saved checks on a fresh server, and put the receipt and the diff in the job summary.
 
 inputs:
   checks:
@@ -7,6 +7,11 @@ inputs:
     default: ""
   args:
     description: More flags for `freshcheck check`, separated by spaces, such as `--full`.
+    default: ""
+  diff:
+    description: >-
+      The flags for `freshcheck diff`, separated by spaces, such as `--base origin/main --as ada`.
+      By default it runs only if `args` has a `--base`, and takes that.
     default: ""
   working-directory:
     description: A folder of the project.
@@ -28,4 +33,5 @@ runs:
       env:
         INPUT_CHECKS: ${{ inputs.checks }}
         INPUT_ARGS: ${{ inputs.args }}
+        INPUT_DIFF: ${{ inputs.diff }}
       run: bash "$GITHUB_ACTION_PATH/check.sh"

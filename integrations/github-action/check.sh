@@ -38,4 +38,12 @@ for index in "${!flags[@]}"; do
     esac
 done
 { echo; "$freshcheck" proof --markdown "${base[@]}" || true; } >>"$GITHUB_STEP_SUMMARY"
+
+# What the change does to answers and effects. It informs, and leaves the exit code as it is.
+if [ -n "$INPUT_DIFF" ]; then
+    read -r -d '' -a flags <<<"$INPUT_DIFF" || true
+    { echo; "$freshcheck" diff --markdown "${flags[@]}" || true; } >>"$GITHUB_STEP_SUMMARY"
+elif ((${#base[@]})); then
+    { echo; "$freshcheck" diff --markdown "${base[@]}" || true; } >>"$GITHUB_STEP_SUMMARY"
+fi
 exit "$code"

@@ -6,16 +6,23 @@ from typing import Any
 
 import click
 
+from ..errors import UsageError
 from ..explore import diff
 from ..explore.result import REACHED
 from . import options, terminal
 from .exits import CODES
 from .progress import ProgressLine
-from .report.diff import lines
+from .report import diff as report
 
 
 @click.command("diff")
-@options.login
+@click.option(
+    "--as",
+    "login",
+    multiple=True,
+    metavar="NAME",
+    help="Log in first: a declared login, or a Django username. Repeat it to try other users too.",
+)
 @click.option(
     "-H", "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="Add a header."
 )
@@ -23,8 +30,12 @@ from .report.diff import lines
 @options.server
 @options.location
 @options.as_json
-def diff_command(as_json: bool, **flags: Any) -> int:
-    """Find requests that reach the edit, and show what changed in their answers.
+@click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
+def diff_command(as_json: bool, markdown: bool, **flags: Any) -> int:
+    """Find requests that reach the edit, and show what changed in their answers and effects.
+
+    The effects are rows, queries, mail, jobs, HTTP calls, files and logged errors. Each request is
+    also sent with no login. A line that starts with ! is a likely mistake.
 
     Each comes with the probe that would prove it. This proves nothing by itself, since nobody has
     said what is right. It runs in a sandbox, on copies of your files and data.
@@ -32,6 +43,8 @@ def diff_command(as_json: bool, **flags: Any) -> int:
 
     Exits with 1 if a request that worked now crashes, else 4 if a place was not reached, else 0.
     """
+    if as_json and markdown:
+        raise UsageError("--json and --markdown cannot go together.", next="Leave one out.")
     progress = ProgressLine("places reached")
     try:
         result = diff(progress=progress.show, **flags)
@@ -40,5 +53,5 @@ def diff_command(as_json: bool, **flags: Any) -> int:
     if as_json:
         terminal.print_json(result.to_json())
     else:
-        terminal.print_lines(lines(result))
+        terminal.print_lines(report.markdown(result) if markdown else report.lines(result))
     return 0 if result.verdict == REACHED else CODES[result.verdict]

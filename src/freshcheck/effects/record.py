@@ -83,6 +83,10 @@ class Effects:
                 return True
         return self.in_jobs is not None and self.in_jobs.has_written
 
+    @property
+    def only_reads(self) -> bool:
+        return not (self.has_written or self.mail or self.jobs or self.listed("calls"))
+
     @cached_property
     def writes(self) -> Mapping[str, Mapping[str, int]]:
         """The number of rows, by table and verb.

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..change.place import Place, PlaceKind
 from ..change.reading import has_moved
 from ..client.flags import build_request
+from ..config import Config
 from ..data.permissions import Allowed
 from ..errors import NoSandboxError, StrangerError, UnreachableError, UsageError
 from ..evidence.verdict import Ground, Require
@@ -19,16 +20,15 @@ from ..proof import known_requests
 from ..proof.api import read_proof
 from ..services.server_options import Restart, ServerOptions
 from ..stamp import State
-from ..system import names
 from ..verify import advice, baseline, hazards
 from ..verify.result import result_of_error
 from ..verify.route_table import RouteTable
 from ..verify.run import Run
-from ..verify.scenario import Demands
+from ..verify.scenario import Demands, Login
 from ..verify.steps.logins import read_login
 from ..verify.time_limit import TimeLimit
 from . import comparing, history
-from .candidate import Candidate, Source, quoted
+from .candidate import Candidate, Source
 from .conclusion import Conclusion
 from .result import REACHED, DiffResult
 from .search import Progress, Search
@@ -37,7 +37,7 @@ from .sender import Sender
 
 def diff(
     *,
-    login: str | None = None,
+    login: Strings | None = None,
     headers: Strings = (),
     base: str | None = None,
     restart: str = Restart.ALWAYS,
@@ -52,15 +52,17 @@ def diff(
     root: str | os.PathLike[str] | None = None,
     progress: Progress = lambda reached, places, request: None,
 ) -> DiffResult:
-    """Find requests that reach the open places, and compare their old and new answers.
+    """Find requests that reach the open places, and compare their answers and their effects.
 
-    `root` is a folder of the project, by default the current one, and `login` is `--as`. Every
-    outcome is returned; only bad arguments or settings raise, as `freshcheck.errors.UsageError`.
+    `root` is a folder of the project, by default the current one, and `login` is `--as`: one name
+    or several. Every outcome is returned; only bad arguments or settings raise, as
+    `freshcheck.errors.UsageError`.
     """
     invocation = Invocation.here(root, url=url, command=command)
     config = invocation.config
     options = ServerOptions.of(restart, isolated, takeover, keep, timeout, sandbox, empty)
-    user = read_login(config, login)
+    given_logins = [] if login is None else list(many(login))
+    logins = read_logins(config, given_logins)
     given = build_request(invocation, "/", headers=many(headers))
     # What `sandbox-allow` opens on this machine is real, so a write to it has to be asked for.
     may_write = options.is_sandboxed(config) or not (
@@ -90,9 +92,9 @@ def diff(
             shared = tuple(("headers", header) for header in many(headers))
             baseline.begin(run.open(), run.change)
             run.start()
-            sender = Sender(run, user, shared, TimeLimit(timeout), may_write=may_write)
+            sender = Sender(run, logins, shared, TimeLimit(timeout), may_write=may_write)
             with contextlib.closing(sender):
-                return _explore(run, sender, login, flags, progress)
+                return explore(run, sender, given_logins, flags, progress)
     except NoSandboxError as error:
         redactor = invocation.redactor(given.secrets)
         step = f"{error.next.replace(', or use --no-sandbox', '')} {_WITHOUT_A_SANDBOX}".strip()
@@ -120,9 +122,15 @@ def _as_text(command: Strings | None) -> str | None:
     return command if command is None or isinstance(command, str) else shlex.join(command)
 
 
-def _explore(
-    run: Run, sender: Sender, login: str | None, flags: Sequence[str], progress: Progress
+def read_logins(config: Config, names: Sequence[str]) -> dict[str, Login | None]:
+    """By their names: those given, or else the `login` setting's, and then no login at all."""
+    return {name: read_login(config, name) for name in (*(names or [config.login or ""]), "")}
+
+
+def explore(
+    run: Run, sender: Sender, given_logins: Sequence[str], flags: Sequence[str], progress: Progress
 ) -> DiffResult:
+    """Search and compare in a run that has started. `flags` go into each printed probe."""
     config = run.config
     # Its first request may be the one that makes the app import its views, which is part of a boot.
     with sender.limit.paused():
@@ -139,25 +147,26 @@ def _explore(
     places = _places(run)
     if not places:
         return replace(_NO_CHANGE, notes=tuple(run.seen.notes))
-    sender.visitor(sender.login)
+    for name in sender.logins:
+        sender.visitor(name)
     search = Search(run, sender, places, table)
-    search.static_paths = {each.path for each in _static_files(places)}
     home = Candidate("GET", "/", source=Source.SERVED)
-    for candidate in (*history.candidates(config), *_static_files(places), home):
+    for candidate in (*history.candidates(config), *search.assets.guesses(), home):
         search.frontier.add(candidate)
     search.perform(progress)
     run.session.require_copies()
     if stale := _stale(run):
         return stale
-    progress(len(places), len(places), "asking the old code")
+    progress(search.reached, len(places), "asking the old code")
     compared = comparing.compare(run, sender, search.findings)
     if has_moved(run.change, run.seen.report.written):
         step = "Run it again once the files are at rest."
         return DiffResult("unproven", "The tree changed during the search.", step)
     redactor = run.invocation.redactor()
     redactor.suspect(*run.seen.secrets)
-    conclusion = Conclusion(run, sender, search, table, redactor, login, flags)
+    conclusion = Conclusion(run, sender, search, table, redactor, given_logins, flags)
     result = conclusion.result(places, compared)
+    conclusion.record_failures(compared)
     for request in reversed(result.requests):
         path = request.path if request.method == "GET" else ""
         if request.probe:
@@ -175,15 +184,6 @@ def _places(run: Run) -> list[Place]:
             f"No request runs the migration {paths[0]}{more}. Migrate, and run any probe."
         )
     return [place for place in places if place.kind is not PlaceKind.MIGRATION]
-
-
-def _static_files(places: Sequence[Place]) -> Iterator[Candidate]:
-    """The paths at which a changed static file is likely to be served."""
-    for place in places:
-        if place.kind is PlaceKind.FILE and names.suffix(place.path) in names.ASSET_SUFFIXES:
-            inside = f"/{place.path}".rpartition("/static/")[2].lstrip("/")
-            for path in (f"/static/{inside}", f"/{place.path}", f"/{inside.split('/', 1)[-1]}"):
-                yield Candidate("GET", quoted(path), source=Source.EARLIER)
 
 
 def _stale(run: Run) -> DiffResult | None:

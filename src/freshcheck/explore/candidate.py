@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
+from .. import redaction
+
 #: The keys of a step that a candidate may have, with their flags.
 FLAGS = {
     "method": "-X",
@@ -18,16 +20,23 @@ FLAGS = {
     "data_raw": "--data-raw",
     "data_urlencode": "--data-urlencode",
     "data_json": "--data-json",
+    "form": "-F",
     "submit": "--submit",
     "field": "--field",
     "capture": "--capture",
 }
 
+_LOGS_IN = ("cookies", "user")
+
 Keys = tuple[tuple[str, str], ...]
+
+DJANGO_TOKEN_FIELD = "csrfmiddlewaretoken"
+#: No secret, for a request that has no page to take a token from.
+MADE_UP_TOKEN = "x" * 32
 
 #: Sends Django's token from the candidate's `page`, as a script does.
 WITH_CSRF_TOKEN: Keys = (
-    ("capture", "hidden=css [name=csrfmiddlewaretoken] @value"),
+    ("capture", f"hidden=css [name={DJANGO_TOKEN_FIELD}] @value"),
     ("headers", "X-CSRFToken: ${hidden}"),
 )
 
@@ -54,7 +63,8 @@ class Candidate:
     keys: Keys = ()
     page: str = ""
     source: Source = field(default=Source.ROUTE, compare=False)
-    is_anonymous: bool = False  # it is sent without the login
+    login: str = ""  # the name of the one that it is sent with, if any
+    is_bare: bool = False  # it is sent without the credentials among the headers of `-H`
     changes_data: bool = False  # although it is a GET
 
     @property
@@ -67,6 +77,8 @@ class Candidate:
 
     def steps(self, shared: Keys = ()) -> list[tuple[str, Keys]]:
         """Each step's path and keys. `shared` goes with every step."""
+        if self.is_bare:
+            shared = without_credentials(shared)
         if any(key == "submit" for key, _ in self.keys):
             return [(self.page, (*shared, *self.keys))]
         captures = tuple(pair for pair in self.keys if pair[0] == "capture")
@@ -90,6 +102,15 @@ class Candidate:
             yield from ("--then", path) if position else (path,)
             for key, value in keys:
                 yield from (FLAGS[key], value)
+
+
+def without_credentials(keys: Keys) -> Keys:
+    kept = []
+    for key, text in keys:
+        is_secret = key == "headers" and redaction.is_secret(text.partition(":")[0], "x1")
+        if MADE_UP_TOKEN in text or "${hidden}" in text or not (is_secret or key in _LOGS_IN):
+            kept.append((key, text))
+    return tuple(kept)
 
 
 def quoted(target: str) -> str:

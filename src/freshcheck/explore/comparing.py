@@ -1,32 +1,37 @@
-"""Sends the findings to the old code too, and tells what the edit changed in each answer.
+"""Sends the findings to the old code too, and tells what the edit changed in each.
 
 The new code answers once before the old code and once after it, so that whatever moves with the
-clock is seen to vary by itself.
+clock is seen to vary by itself. Each side goes back to its starting data after a write.
 """
 
 from __future__ import annotations
 
 import contextlib
-import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
+from .. import effects
+from ..change.export import require_unmoved
+from ..change.revert import Versions
 from ..client import values
 from ..client.response import Response
-from ..errors import UnreachableError
+from ..effects import EffectDifference
+from ..errors import FreshcheckError, NoSandboxError, UnreachableError, UsageError
 from ..expect.comparison import steady_diff
 from ..expect.diff import Difference
-from ..verify import baseline, playback
+from ..protocol import Mark
+from ..sides.side import Side
+from ..verify import baseline
 from ..verify.baseline import NoBeforeError
 from ..verify.exchange import Answer
-from ..verify.playback import Playback
 from ..verify.run import Run
-from ..verify.scenario import Scenario
 from .assertions import has_same_words, looks_generated, moved
+from .cookies import cookie_diff
 from .elements import element_diff
-from .search import Finding
-from .sender import NotSentError, Sender
+from .finding import Finding, has_crashed
+from .refusals import is_let_in
+from .sender import NotSentError, RefusedError, Sender, has_written
 
 _LARGEST_PAGE = 2_000_000
 # A read is sent at least twice to each side. Time allowing, one that differs is sent to the new
@@ -40,12 +45,39 @@ class Compared:
     finding: Finding
     after: list[Response]
     before: list[Answer] = field(default_factory=list)
+    was_refused: bool = False  # a side crashed after its sandbox had refused it something
     shuffled: set[str] = field(default_factory=set)  # paths whose values each boot orders anew
     was_skipped: bool = False  # for lack of time
+    _known: tuple[tuple[int, int], list[Difference]] | None = None  # by the numbers of answers
+
+    @property
+    def olds(self) -> list[Response]:
+        return [answer.response for answer in self.before]
 
     @property
     def differences(self) -> list[Difference]:
-        return [each for each in self._steady_differences() if each.path not in self.shuffled]
+        """Those of the answer."""
+        samples = len(self.before), len(self.after)
+        if self._known is None or self._known[0] != samples:
+            self._known = samples, self._steady_differences()
+        return [each for each in self._known[1] if each.path not in self.shuffled]
+
+    @property
+    def effects(self) -> list[EffectDifference]:
+        if not self.before:
+            return []
+        olds = [each.effects for each in self.olds if each.effects]
+        found = effects.differences(olds, [each.effects for each in self.after if each.effects])
+        if self.was_refused:  # so whatever else it would have done is not known
+            return [each for each in found if each.key == "calls"]
+        if self.finding.crashed:
+            return []
+        old, new = self.before[0], self.finding.answer
+        if is_let_in(old.response) == is_let_in(new.response) and not has_crashed(old):
+            return found
+        # The request takes another course, so of course it does other things.
+        rest = (each for each in found if each.key not in ("queries", "errors"))
+        return [replace(each, is_likely_mistake=False) for each in rest]
 
     def add_boot(self, response: Response) -> None:
         """If one of the values that changed places has moved again, the others stayed by chance."""
@@ -54,9 +86,14 @@ class Compared:
         if suspects - {each.path for each in self.differences}:
             self.shuffled |= suspects
 
+    def agrees_so_far(self) -> bool:
+        """Whether the first answer of each side is the same, with no need to know what varies."""
+        twice = replace(self, after=self.after[:1] * 2, before=self.before[:1], _known=None)
+        return bool(self.before) and not (twice.differences or twice.effects)
+
     def _steady_differences(self) -> list[Difference]:
-        before = [answer.response for answer in self.before]
-        if not before:
+        before = self.olds
+        if not before or self.was_refused:
             return []
         found = [
             each
@@ -67,33 +104,29 @@ class Compared:
         # An error page is no answer to compare, and a debug page lists the server's settings.
         if before[0].status != self.after[0].status or before[0].status >= 500:
             return [each for each in found if each.path in ("status", "header Location")]
-        are_pages = all(each.is_html and len(each.body) < _LARGEST_PAGE for each in responses)
-        if are_pages and (elements := element_diff(before, self.after)):
+        found += cookie_diff(before, self.after)
+        is_a_page = all(each.is_html and len(each.body) < _LARGEST_PAGE for each in responses)
+        if is_a_page and (elements := element_diff(before, self.after)):
             return [*(each for each in found if each.path != "body"), *elements]
         return found
 
 
 def compare(run: Run, sender: Sender, findings: Sequence[Finding]) -> list[Compared]:
-    """The reads of one visitor share a boot of the old code. Each write needs the starting data."""
-    compared = [Compared(finding, [finding.answer.response]) for finding in findings]
+    compared = [Compared(f, [f.answer.response], was_refused=f.was_refused) for f in findings]
     run.session.services.has_jobs |= any(finding.answer.jobs for finding in findings)
-    reads: dict[bool, list[Compared]] = {}
-    for each in (each for each in compared if not each.finding.candidate.writes):
-        reads.setdefault(each.finding.candidate.is_anonymous, []).append(each)
-    writes = [[each] for each in compared if each.finding.candidate.writes]
-    for batch in (*reads.values(), *writes):
-        while members := _in_time(batch, sender.limit.left):
-            _Batch(run, sender, members).compare()
-            for each in members:
-                each.was_skipped = sender.limit.left <= 0 and len(each.after) < 2
-            batch = [each for each in batch if each.was_skipped]
+    waiting = compared
+    while members := _in_time(waiting, sender.limit.left):
+        _Batch(run, sender, members).compare()
+        for each in members:
+            each.was_skipped = sender.limit.left <= 0 and len(each.after) < 2
+        waiting = [each for each in waiting if each.was_skipped]
     return compared
 
 
-def _in_time(batch: Sequence[Compared], left: float) -> list[Compared]:
+def _in_time(waiting: Sequence[Compared], left: float) -> list[Compared]:
     """Those that are likely to fit, crashes first. While there is time, one is let in."""
     members: list[Compared] = []
-    for each in sorted(batch, key=lambda each: not each.finding.answer.crashes):
+    for each in sorted(waiting, key=lambda each: not each.finding.crashed):
         needed = each.finding.seconds_to_compare
         each.was_skipped = left <= (needed if members else 0)
         if not each.was_skipped:
@@ -102,30 +135,30 @@ def _in_time(batch: Sequence[Compared], left: float) -> list[Compared]:
     return members
 
 
+def _order(compared: Compared) -> tuple[bool, bool]:
+    """Reads, then the writes that changed nothing: these can all share one boot."""
+    finding = compared.finding
+    return finding.candidate.writes, finding.candidate.writes and has_written(finding.answer)
+
+
 class _Batch:
     def __init__(self, run: Run, sender: Sender, members: Sequence[Compared]) -> None:
-        self._run, self._sender, self._members = run, sender, members
-        steps = [sender.steps(each.finding.candidate) for each in members]
-        self._positions = [end - 1 for end in itertools.accumulate(map(len, steps))]
-        self._scenario = Scenario(
-            tuple(itertools.chain(*steps)),
-            repeatable=True,
-            login=sender.login_for(members[0].finding.candidate),
-            secrets=run.seen.secrets,
-            time_limit=sender.limit,
-        )
+        self._run, self._sender = run, sender
+        self._members = sorted(members, key=_order)
 
     def compare(self) -> None:
         with self._between_boots():
             self._ask_the_old_code()
         self._ask_again()
-        if any(map(_may_differ_by_boot, self._members)):
-            with self._between_boots():
-                self._ask_another_boot()
-                # Two boots often agree on the order of a small set.
-                for _ in range(_FURTHER_BOOTS):
-                    if any(moved(each.differences) for each in self._members):
-                        self._ask_another_boot()
+        doubtful = list(filter(_may_differ_by_boot, self._members))
+        if not doubtful:
+            return
+        with self._between_boots():
+            self._ask_another_boot(doubtful)
+            # Two boots often agree on the order of a small set.
+            for _ in range(_FURTHER_BOOTS):
+                if shuffled := [each for each in doubtful if moved(each.differences)]:
+                    self._ask_another_boot(shuffled)
 
     @contextlib.contextmanager
     def _between_boots(self) -> Iterator[None]:
@@ -134,51 +167,109 @@ class _Batch:
             yield
             self._run.session.resume()
 
-    def _ask_the_old_code(self) -> None:
-        session, change, members = self._run.session, self._run.change, self._members
-        places = [place for each in members for place in each.finding.trimmed]
-        marks = [mark for place in places for c in place.canaries for mark in c.old_marks]
-        try:
-            old = baseline.from_base(session, self._scenario, change, marks=marks, one_boot=True)
-            self._share(old.playbacks, lambda each, answer: each.before.append(answer))
-        except NoBeforeError as error:
-            self._run.seen.note(f"There is no old answer to compare with. {error}")
+    @contextlib.contextmanager
+    def _on_a_side(self, tree: Versions) -> Iterator[tuple[Side, Sender]]:
+        session = self._run.session
+        if session.recipe is None:
+            raise NoBeforeError("There is no `command` to boot the old code with.")
+        with session.side(tree) as side, contextlib.closing(self._sender.to(side)) as sender:
+            with sender.limit.resumed():
+                yield side, sender
+            side.require_copies()
 
-    def _ask_another_boot(self) -> None:
-        session, change = self._run.session, self._run.change
+    def _ask_the_old_code(self) -> None:
+        run = self._run
         try:
-            control = baseline.from_control(session, self._scenario, change, one_boot=True)
-        except NoBeforeError:
-            return
-        self._share(control, lambda each, answer: each.add_boot(answer.response))
+            tree = baseline.tree_without(run.session.config, run.change, None)
+            with self._on_a_side(tree) as (side, sender):
+                for each in self._members:
+                    for answer in self._old_answers(sender, each):
+                        each.before.append(baseline.as_a_before(run.session, side, tree, answer))
+            require_unmoved(run.session.config.root, run.change)
+        except FreshcheckError as error:
+            for each in self._members:
+                each.before.clear()
+            run.seen.note(f"There is no old answer to compare with. {_why_no_before(error)}")
+
+    def _old_answers(self, sender: Sender, compared: Compared) -> Iterator[Answer]:
+        """Two for a read. After a write, a second would not have the starting data."""
+        finding = compared.finding
+        marks = [mark for p in finding.trimmed for each in p.canaries for mark in each.old_marks]
+        sender.start_over()
+        for armed in (marks, ()):
+            try:
+                answer = self._ask(sender, finding, armed)
+            except RefusedError as error:
+                answer, compared.was_refused = error.answer, True
+            if answer is None:
+                return
+            yield answer
+            sender.has_written |= has_written(answer) and not has_written(finding.answer)
+            if sender.has_written or finding.candidate.writes or compared.agrees_so_far():
+                return
+
+    def _ask(self, sender: Sender, finding: Finding, marks: Sequence[Mark]) -> Answer | None:
+        """None if this request gets no answer. A side that does not boot raises."""
+        if sender.limit.left <= 0:
+            return None
+        try:
+            sender.visitor(finding.candidate.login)
+        except UsageError as error:
+            if isinstance(error, NoSandboxError) or finding.candidate.login == sender.main:
+                raise
+            return None
+        try:
+            return sender.send(finding.candidate, marks)
+        except RefusedError:
+            raise
+        except (NotSentError, UnreachableError):
+            return None
+
+    def _ask_another_boot(self, members: Sequence[Compared]) -> None:
+        with contextlib.suppress(FreshcheckError), self._on_a_side({}) as (side, sender):
+            for each in members:
+                sender.start_over()
+                if answer := self._ask(sender, each.finding, ()):
+                    each.add_boot(baseline.as_if_in(answer, side, self._run.session).response)
 
     def _ask_again(self) -> None:
         # After an error the server is busy or gone, and each further try would take as long.
-        with contextlib.suppress(UnreachableError, NotSentError):
+        with contextlib.suppress(UnreachableError):
             for each in self._members:
-                self._ask(each)
+                if each.agrees_so_far() or (each.before and each.finding.crashed):
+                    each.after.append(each.after[0])  # another answer could show nothing new
+                elif not each.finding.candidate.writes:
+                    self._ask_the_new_code(each)
             for each in self._members:
-                if each.differences and not each.finding.candidate.writes:
+                if not (each.finding.candidate.writes or each.finding.crashed):
                     self._sample(each)
+            for each in self._members:
+                if len(each.after) < 2:
+                    self._ask_the_new_code(each)
 
     def _sample(self, compared: Compared) -> None:
         limit = self._sender.limit
         enough = max(limit.left - limit.seconds / 30, limit.seconds / 5)
-        while len(compared.after) < _SAMPLES and limit.left > enough:
-            self._ask(compared)
+        for _ in range(len(compared.after), _SAMPLES):
+            if compared.differences and limit.left > enough:
+                self._ask_the_new_code(compared)
 
-    def _ask(self, compared: Compared) -> None:
+    def _ask_the_new_code(self, compared: Compared) -> None:
         self._sender.start_over()
-        compared.after.append(self._sender.send(compared.finding.candidate, ()).response)
+        try:
+            compared.after.append(self._sender.send(compared.finding.candidate, ()).response)
+        except RefusedError as error:
+            compared.after.append(error.answer.response)
+        except NotSentError:
+            return
 
-    def _share(
-        self, playbacks: Sequence[Playback], add: Callable[[Compared, Answer], None]
-    ) -> None:
-        if self._members[0].finding.candidate.writes:
-            playbacks = playbacks[:1]  # the second did not have the starting data
-        for each, position in zip(self._members, self._positions, strict=True):
-            for played in playbacks if playback.reached(playbacks, position) else ():
-                add(each, played[position].answer)
+
+def _why_no_before(error: FreshcheckError) -> str:
+    if isinstance(error, NoBeforeError):
+        return str(error)
+    if isinstance(error, NoSandboxError):
+        return f"The old code runs only in a sandbox. {error} {error.next}"
+    return f"The base did not boot or answer. {error}"
 
 
 def _may_differ_by_boot(compared: Compared) -> bool:

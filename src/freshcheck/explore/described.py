@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,17 +11,21 @@ from typing import TYPE_CHECKING
 
 from ..client.request import Request
 from ..client.response import Response
-from ..errors import FreshcheckError
+from ..errors import FreshcheckError, UsageError
+from ..system import disk
 from ..verify import hazards
 from ..verify.route_table import RouteTable
+from . import swagger
 from .candidate import Candidate, Keys, Source, quoted
 
 if TYPE_CHECKING:
     from ..contract.openapi.description import Description, Operation
+    from ..contract.sources import DescriptionFinder
     from ..verify.run import Run
     from .sender import Sender
 
-_PUBLISHES = re.compile(r"/(openapi\.(json|yaml)|swagger\.json|schema/?)$")
+_PUBLISHES = re.compile(r"/(openapi\.(json|yaml)|swagger\.(json|yaml)|schema/?)$")
+_SWAGGER_FILES = ("swagger.json", "swagger.yaml", "swagger.yml")
 
 
 class Described:
@@ -40,7 +45,7 @@ class Described:
             finder = DescriptionFinder.of(run.config)
             routed = (r.pattern for r in self._table.routes if _PUBLISHES.search(r.pattern))
             path = finder.path or min(routed, key=len, default=None)
-            found = None if finder.by_server else finder.in_tree()
+            found = None if finder.by_server else self._in_tree(finder)
             if found is None and path and not hazards.is_avoided(path, run.config.avoid):
                 return finder.at_path(run.server.url, path, self._fetch)
         except FreshcheckError as error:
@@ -48,8 +53,19 @@ class Described:
             return None
         return found
 
+    def _in_tree(self, finder: DescriptionFinder) -> Description | None:
+        named = [finder.file] if finder.file else []
+        for file in named or [self._run.config.root / name for name in _SWAGGER_FILES]:
+            content = disk.read(str(file)) or b""
+            if converted := _from_swagger(content, file.name):
+                read = Response(200, body=converted)
+                return finder.at_path(self._run.server.url, f"/{file.name}", self._fetch, read)
+        return finder.in_tree()
+
     def _fetch(self, path: str) -> Response:
-        return self._sender.send(Candidate("GET", path), ()).response
+        response = self._sender.send(Candidate("GET", path, login=self._sender.main), ()).response
+        converted = _from_swagger(response.body, path) if response.status == 200 else None
+        return replace(response, body=converted) if converted else response
 
     def plain(self) -> Iterator[Candidate]:
         """A GET of each described path, for an app whose route table is not known."""
@@ -73,6 +89,19 @@ class Described:
             keys = _keys(request)
             if "${" not in repr(keys):
                 yield Candidate(request.method, quoted(request.path), keys, "", Source.DESCRIPTION)
+
+
+def _from_swagger(content: bytes, name: str) -> bytes | None:
+    """The description as OpenAPI 3, if it is Swagger 2.0."""
+    from ..contract.openapi import documents
+
+    document = documents.parse(content, name) if b"swagger" in content else None
+    if not (isinstance(document, dict) and "swagger" in document):
+        return None
+    try:
+        return json.dumps(swagger.as_openapi(document), default=str).encode()
+    except (AttributeError, LookupError, TypeError):
+        raise UsageError(f"{name} is not valid Swagger 2.0.") from None
 
 
 def _keys(request: Request) -> Keys:

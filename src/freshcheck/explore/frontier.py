@@ -11,7 +11,7 @@ import heapq
 import itertools
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from urllib.parse import urlencode
@@ -24,14 +24,20 @@ from ..verify import hazards
 from ..verify.route_table import FAR, PARAMETER, RouteTable, distance
 from .candidate import WITH_CSRF_TOKEN, Candidate, Keys, Source
 from .described import Described
+from .hints import Hints
 from .inputs import Inputs
 from .pages import sample_for
 from .parameters import Parameters
 from .refusals import Wants, wanted_by
+from .uploads import Uploads
 
 _LIKELY_TRIES, _OTHER_TRIES = 20, 3
+# Enough for a write to a route that is two calls from a place, and no more.
+_FOR_OTHER_ROUTES = 5.9
 _LINKED = 5  # routes for which the pages that link to them are looked up
 _WAITING = 50  # candidates in one group
+
+_Cost = tuple[float, int, int]
 
 
 @dataclass
@@ -42,30 +48,40 @@ class _Group:
     tries: float = 0
     worked: str = ""  # a path at which it answered
     has_succeeded: bool = False
+    is_settled: bool = False  # a request to it has shown what the edit does there
     # A body in another form is then worth a try. After a 403 too: JSON gets Django's CSRF token.
     refused_a_body: bool = False
 
 
+@dataclass(frozen=True)
+class Sources:
+    """What the candidates for a route are made from."""
+
+    leads: Leads
+    described: Described
+    parameters: Parameters
+    hints: Hints
+    uploads: Uploads
+
+
 class Frontier:
-    """Those of one visitor: the user, or with `is_anonymous` somebody who is not logged in."""
+    """Those of one login, or with an empty `login` of somebody who is not logged in."""
 
     def __init__(
         self,
         table: RouteTable,
-        leads: Leads,
-        described: Described,
-        parameters: Parameters,
+        sources: Sources,
         reason_not_to_send: Callable[[str, Route | None], str],
         *,
         may_write: bool,
-        is_anonymous: bool,
+        login: str,
     ) -> None:
-        self.parameters = parameters
+        self.parameters, self._sources = sources.parameters, sources
         self.csrf_page = ""  # one that has Django's token
         self.held_back: dict[str, str] = {}  # the reason, by the request's name
-        self._table, self._leads, self._may_write = table, leads, may_write
+        self._table, self._leads, self._may_write = table, sources.leads, may_write
         self._reason_not_to_send = reason_not_to_send
-        self._described, self._is_anonymous = described, is_anonymous
+        self._described, self._login = sources.described, login
         self._groups: dict[tuple[str, object], _Group] = {}
         self._known: set[Candidate] = set()
         self._tried: set[Candidate] = set()
@@ -108,9 +124,39 @@ class Frontier:
             group.refused_a_body |= response.status >= 400
             group.worked = group.worked or candidate.path.partition("?")[0]
 
+    def settle(self, candidate: Candidate) -> None:
+        self._group_of(candidate).is_settled = True
+
     def take(self, distances: Mapping[Handler, int], limit: float) -> Candidate | None:
         """The best candidate whose cost is within the limit."""
-        costs = self._costs(distances)
+        return self._cheapest(self._costs(self._near(distances)), limit)
+
+    def take_for_another_route(self, distances: Mapping[Handler, int]) -> Candidate | None:
+        """One for a route that leads to a place and is not settled, or for a page on the way."""
+        near = self._near(distances)
+        wanted = [g for g in self._groups.values() if g.route in near and self._is_wanted(g)]
+        steps = {group.route: min(near[group.route], 2) for group in wanted if group.route}
+        costs = (
+            (cost, group)
+            for cost, group in self._costs(steps)
+            if group.route not in steps or self._is_wanted(group)
+        )
+        return self._cheapest(costs, _FOR_OTHER_ROUTES) if steps else None
+
+    def _is_wanted(self, group: _Group) -> bool:
+        if group.is_settled or group.tries >= _OTHER_TRIES:
+            return False
+        if group.method == "GET" or group.waiting or not group.route or group.route.methods:
+            return True
+        # Nothing says that this route takes a write, unless it reads a body or refuses a GET.
+        read = self._groups["GET", group.route]
+        return not read.is_settled or bool(self.inputs_of(group.route).body)
+
+    def _near(self, distances: Mapping[Handler, int]) -> dict[Route, int]:
+        steps = {route: distance(route, distances) for route in self._table.routes}
+        return {route: count for route, count in steps.items() if count < FAR}
+
+    def _cheapest(self, costs: Iterable[tuple[_Cost, _Group]], limit: float) -> Candidate | None:
         for cost, group in sorted(costs, key=lambda pair: pair[0]):
             if cost[0] > limit:
                 break
@@ -121,6 +167,10 @@ class Frontier:
                         return allowed
         return None
 
+    def has_tried(self, routes: Collection[Route]) -> bool:
+        """Whether each of these routes has had a request."""
+        return {group.route for group in self._groups.values() if group.tries}.issuperset(routes)
+
     def untried(self) -> list[str]:
         """The routes and paths that got no request."""
         groups = (group for group in self._groups.values() if not group.tries)
@@ -130,10 +180,7 @@ class Frontier:
             if group.route
         ] + [g.waiting[0][2].name for g in self._groups.values() if g.waiting and not g.route]
 
-    def _costs(
-        self, distances: Mapping[Handler, int]
-    ) -> Iterator[tuple[tuple[float, int, int], _Group]]:
-        near = {route: d for route in self._table.routes if (d := distance(route, distances)) < FAR}
+    def _costs(self, near: Mapping[Route, int]) -> Iterator[tuple[_Cost, _Group]]:
         # The list at `/users` has the ids for `/users/{id}`, and a page has the form that posts.
         unlocked = [route for route in near if route not in self._locked]
         lists = {pattern for route in unlocked for pattern in _parents(route.pattern)}
@@ -187,10 +234,10 @@ class Frontier:
         inputs = self.inputs_of(route) if route and is_likely else Inputs()
         if route and group.worked and group.method == "GET":
             own = PARAMETER.findall(route.pattern)
-            for query in _queries(
-                [name for name in inputs.query if name not in own], inputs.values
-            ):
+            for query in _queries(inputs, own):
                 yield Candidate("GET", f"{group.worked}?{query}")
+            for header in _headers(inputs):
+                yield Candidate("GET", group.worked, (("headers", header),))
         while group.waiting:
             yield heapq.heappop(group.waiting)[2]
         if route is None or not (is_likely or group.method == "GET"):
@@ -205,12 +252,27 @@ class Frontier:
                 yield from self._described.for_path(group.method, path)
             if group.method != "GET":
                 token = WITH_CSRF_TOKEN if self.csrf_page else ()
-                for body in _bodies(inputs)[: None if group.refused_a_body else 1]:
+                for body in self._bodies(inputs, in_every_form=group.refused_a_body):
                     yield Candidate(group.method, path, (*token, *body), self.csrf_page)
+
+    def _bodies(self, inputs: Inputs, *, in_every_form: bool) -> Iterator[Keys]:
+        """For a route that no form leads to, as when a script sends the request."""
+        read = {*dict(inputs.body), *inputs.keys}
+        for changed in ({}, *({name: value} for name, value in inputs.pairs if name in read)):
+            fields = [f"{name}={value}" for name, value in (dict(inputs.body) | changed).items()]
+            files = [f"{name}=@{self._sources.uploads.path_for(name)}" for name in inputs.files]
+            yield tuple(("form" if files else "data_urlencode", f) for f in (*fields, *files))
+            if in_every_form:
+                keys = {name: sample_for(name) for name in inputs.keys}
+                texts = keys | dict(inputs.body) | changed
+                document = {k: int(text) if text.isdigit() else text for k, text in texts.items()}
+                yield (("data_json", json.dumps(document)),)
+        if in_every_form:
+            yield (("data_json", "{}"),)
 
     def inputs_of(self, route: Route) -> Inputs:
         if route not in self._inputs:
-            self._inputs[route] = Inputs.of(route, self._leads)
+            self._inputs[route] = Inputs.of(route, self._leads, self._sources.hints)
         return self._inputs[route]
 
     def _group_of(self, candidate: Candidate) -> _Group:
@@ -237,15 +299,7 @@ class Frontier:
         if reason:
             self.held_back[candidate.name] = reason
             return None
-        return replace(candidate, is_anonymous=self._is_anonymous, changes_data=changes_data)
-
-
-def _bodies(inputs: Inputs) -> list[Keys]:
-    """For a route that no form leads to, as when a script sends the request."""
-    form = tuple(("data_urlencode", f"{name}={value}") for name, value in inputs.body)
-    fields = {name: sample_for(name) for name in inputs.keys} | dict(inputs.body)
-    document = {name: int(text) if text.isdigit() else text for name, text in fields.items()}
-    return [form, (("data_json", json.dumps(document)),), (("data_json", "{}"),)]
+        return replace(candidate, login=self._login, changes_data=changes_data)
 
 
 def _parents(pattern: str) -> Iterator[str]:
@@ -254,8 +308,16 @@ def _parents(pattern: str) -> Iterator[str]:
         yield from ("/".join(parts[:length]) for length in range(1, len(parts)))
 
 
-def _queries(read: Sequence[str], values: Sequence[str]) -> Iterator[str]:
-    for value in (*values[:4], "1"):
+def _queries(inputs: Inputs, in_the_path: Collection[str]) -> Iterator[str]:
+    read = [name for name in inputs.query if name not in in_the_path]
+    yield from (urlencode({name: value}) for name, value in inputs.pairs if name in read)
+    for value in (*inputs.values[:4], "1"):
         yield from (urlencode({name: value}) for name in read[:4])
     if len(read) > 1:
         yield urlencode(dict.fromkeys(read, "1"))
+
+
+def _headers(inputs: Inputs) -> Iterator[str]:
+    """Those that the handler looks at, as it does at htmx's."""
+    yield from (f"{name}: {value}" for name, value in inputs.pairs if name in inputs.headers)
+    yield from (f"{name}: true" for name in inputs.headers if name.lower().startswith("hx-"))

@@ -10,11 +10,14 @@ from dataclasses import dataclass
 from ..change.astdiff.source import FUNCTIONS
 from ..change.leads import Leads
 from ..protocol import Route
+from .hints import Hints, compared_in
 from .pages import sample_for
 
 _QUERIES = ("GET", "args", "query_params", "query", "values")
 _BODIES = ("POST", "form", "data", "values")
 _HEADERS = ("headers", "META")
+_FILES = ("FILES", "files")
+_A_FILE = "@"
 _PLAIN = re.compile(r"[\w.@-]{1,40}")
 
 
@@ -25,10 +28,17 @@ class Inputs:
     keys: tuple[str, ...] = ()  # that it looks up in other objects, as in a parsed JSON body
     headers: tuple[str, ...] = ()
     values: tuple[str, ...] = ()  # the constants that it compares something with
+    pairs: tuple[tuple[str, str], ...] = ()  # each input with such a constant, the edit's first
+    files: tuple[str, ...] = ()  # the fields that take an upload
 
     @classmethod
-    def of(cls, route: Route, leads: Leads) -> Inputs:
-        definitions = (each for handler in route.handlers for each in leads.definitions(handler))
+    def of(cls, route: Route, leads: Leads, hints: Hints) -> Inputs:
+        definitions = [each for handler in route.handlers for each in leads.definitions(handler)]
+        pairs = [*hints.pairs, *(pair for each in definitions for _, pair in compared_in(each))]
+        # A helper may read the request in the handler's stead.
+        for function, callers in hints.functions:
+            if any(handler in callers for handler in route.handlers):
+                definitions.append(function)
         nodes = [node for each in definitions for node in ast.walk(each)]
         read = [pair for node in nodes for pair in _read_by(node)]
         query = [name for owner, name in read if owner in _QUERIES]
@@ -38,12 +48,20 @@ class Inputs:
             for form in leads.classes(name)[:1]:
                 body |= dict(_model_fields(form, leads)) | dict(_fields(form))
         values = [value for node in nodes for value in _compared(node) if _PLAIN.fullmatch(value)]
+        files = [name for owner, name in read if owner in _FILES]
+        files += [name for node in nodes for name in _upload_arguments(node)]
+        files += [name for name, sample in body.items() if sample == _A_FILE]
+        body = {name: sample for name, sample in body.items() if name not in files}
+        headers = [_header(owner, name) for owner, name in read if owner in _HEADERS]
+        headers += ["HX-Request" for node in nodes if getattr(node, "attr", "") == "htmx"]
         return cls(
             _unique(query),
             tuple(body.items()),
-            _unique([name for owner, name in read if owner not in (*_QUERIES, *_HEADERS)]),
-            _unique([_header(owner, name) for owner, name in read if owner in _HEADERS]),
+            _unique([name for owner, name in read if owner not in (*_QUERIES, *_HEADERS, *_FILES)]),
+            _unique(headers),
             _unique([value for value in values if value not in ("GET", "POST", *query, *body)]),
+            tuple(dict.fromkeys(pairs)),
+            _unique(files),
         )
 
 
@@ -69,7 +87,9 @@ def _fields(form: ast.AST) -> Iterator[tuple[str, str]]:
     for node in ast.iter_child_nodes(form):
         match node:
             case ast.Assign(targets=[ast.Name(id=name)], value=ast.Call(func=kind)):
-                yield name, sample_for(name, declared_as=ast.unparse(kind).rpartition(".")[2])
+                declared_as = ast.unparse(kind).rpartition(".")[2]
+                is_a_file = declared_as in ("FileField", "ImageField")
+                yield name, _A_FILE if is_a_file else sample_for(name, declared_as=declared_as)
 
 
 def _model_fields(form: ast.AST, leads: Leads) -> Iterator[tuple[str, str]]:
@@ -114,6 +134,13 @@ def _optional_arguments(node: ast.AST) -> Iterator[str]:
         written = ast.unparse(argument.annotation) if argument.annotation else ""
         if re.match(r"(\w+\[)?(str|int|bool|float)\b", written):
             yield argument.arg
+
+
+def _upload_arguments(node: ast.AST) -> Iterator[str]:
+    """FastAPI's."""
+    if isinstance(node, ast.arg) and node.annotation:
+        if "UploadFile" in ast.unparse(node.annotation):
+            yield node.arg
 
 
 def _compared(node: ast.AST) -> Iterator[str]:

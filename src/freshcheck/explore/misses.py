@@ -29,7 +29,7 @@ class Misses:
 
     @property
     def has_login(self) -> bool:
-        return self.sender.login is not None
+        return bool(self.sender.main)
 
     def routes(self, place: Place) -> tuple[str, ...]:
         nearest = self.search.nearest[place.id][:3]
@@ -57,11 +57,13 @@ class Misses:
                 return why.rstrip(".")
         if error := search.refusals.error_of(routes):
             return "; ".join(filter(None, (error, sandbox)))
+        if not routes:
+            return "no route is known to lead to it"
+        if not search.stopped or search.frontier.has_tried(routes):
+            return sandbox or "the requests that were tried do not run it"
         if search.stopped == TIME_WAS_UP:
-            return sandbox or "try a longer --timeout"
-        if search.stopped:
-            return "run the probes above, then `diff` again"
-        return sandbox if routes else "no route is known to lead to it"
+            return sandbox or "its routes were not tried in time; try a longer --timeout"
+        return "run the probes above, then `diff` again"
 
     def next_step(self, place: Place, flags: Sequence[str]) -> str:
         """`flags` are those that this run was given."""

@@ -1,7 +1,8 @@
-"""The requests that an answer offers: its links, its redirect and its forms."""
+"""The requests that an answer offers: its links, its redirect, its forms and htmx's requests."""
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import json
 import re
@@ -16,10 +17,16 @@ from ..client.forms import Field, FormError, Submission
 from ..client.request import Request
 from ..client.response import Response
 from ..expect import css
-from .candidate import WITH_CSRF_TOKEN, Candidate, Source, quoted
+from .candidate import MADE_UP_TOKEN, WITH_CSRF_TOKEN, Candidate, Keys, Source, quoted
+from .cookies import attributes_by_cookie
+from .hints import Hints
+from .uploads import Uploads
 
 _LARGEST = 2_000_000
 _LINKS = 1000  # of one answer
+_HTMX = 100  # elements of one method, in one answer
+_CHOICES = 4  # further ways to fill in one form
+_NO_HINTS = Hints()
 _LINK_ATTRIBUTE = re.compile(r"href|src|hx-get|data-[\w-]*(url|href|src)")
 _BY_TYPE = {
     "email": "someone@example.com",
@@ -80,22 +87,74 @@ class Page:
         mount, path = urlsplit(self._home).path.rstrip("/"), origins.path_of(url)
         return quoted(path[len(mount) :]) if path.startswith(mount + "/") else None
 
-    def forms(self) -> Iterator[Candidate]:
-        """Each with its empty fields filled in, and then as it stands."""
+    def forms(
+        self, hints: Hints = _NO_HINTS, uploads: Uploads | None = None
+    ) -> Iterator[Candidate]:
+        """Each with the choices that the edit names, then just filled in, then as it stands."""
         for form in self._document.css("form"):
             target = self._local(form.attributes.get("action") or "")
-            fields = dict(_blanks(form))
             # A button may send the form elsewhere, even to a path that is never to be requested.
             if target is None or form.css_first("[formaction]"):
                 continue
+            blanks = dict(_blanks(form))
+            choices = list(dict.fromkeys(_hinted(form, hints)))[:_CHOICES]
             if (form.attributes.get("method") or "").lower() != "post":
-                yield from self._as_a_query(form, target, fields)
+                for fields in (*(blanks | dict([choice]) for choice in choices), blanks):
+                    yield from self._as_a_query(form, target, fields)
                 continue
-            filled = [("field", f"{name}={value}") for name, value in fields.items()]
+            for control in form.css("input[type=file][name]"):
+                name, accept = control.attributes["name"], control.attributes.get("accept")
+                if name and uploads:
+                    blanks[name] = f"@{uploads.path_for(name, accept or '')}"
             for selector in self._ways_to_submit(form):
-                for keys in ((("submit", selector), *filled), (("submit", selector),)):
+                for fields in (*(blanks | dict([choice]) for choice in choices), blanks, {}):
+                    filled = (("field", f"{name}={value}") for name, value in fields.items())
+                    keys = (("submit", selector), *filled)
                     if "${" not in repr(keys):
                         yield Candidate("POST", target, keys, self._path, Source.LINK)
+
+    def htmx_requests(self) -> Iterator[Candidate]:
+        """As htmx sends them: with its header, the fields of the form around, and `hx-vals`."""
+        for method in ("get", "post", "put", "patch", "delete"):
+            for node in self._document.css(f"[hx-{method}], [data-hx-{method}]")[:_HTMX]:
+                target = self._local(_htmx(node, method))
+                if target is None:
+                    continue
+                keys: Keys = (("headers", "HX-Request: true"),)
+                if (aim := _htmx(node, "target")).startswith("#"):
+                    keys += (("headers", f"HX-Target: {aim[1:]}"),)
+                query = urlencode(self._htmx_fields(node, with_form=method != "get"))
+                if method != "get":
+                    keys += made_up_token(self._response)
+                if method in ("get", "delete") and query:
+                    target += ("&" if "?" in target else "?") + query
+                elif query:
+                    keys += (("data_raw", query),)
+                if "${" not in repr(keys):
+                    yield Candidate(method.upper(), target, keys, source=Source.LINK)
+
+    def _htmx_fields(self, node: LexborNode, *, with_form: bool) -> dict[str, str]:
+        form: LexborNode | None = node
+        while with_form and form and form.tag != "form":
+            form = form.parent
+        scope = form or node
+        fields = {}
+        for control in scope.css("input[name], textarea[name]"):
+            kind = (control.attributes.get("type") or "").lower()
+            if kind not in ("checkbox", "radio", "submit") or "checked" in control.attributes:
+                value = control.attributes.get("value") or control.text()
+                fields[control.attributes["name"] or ""] = value
+        for select in scope.css("select[name]"):
+            if option := select.css_first("option[selected]"):
+                fields[select.attributes["name"] or ""] = option.attributes.get("value") or ""
+        fields |= _blanks(scope)
+        if node.tag == "button" and node.attributes.get("name"):
+            fields[node.attributes["name"] or ""] = node.attributes.get("value") or ""
+        with contextlib.suppress(ValueError, AttributeError):
+            fields |= {key: str(value) for key, value in json.loads(_htmx(node, "vals")).items()}
+        return {
+            name: value for name, value in fields.items() if not redaction.is_secret(name, value)
+        }
 
     def _as_a_query(
         self, form: LexborNode, target: str, fields: Mapping[str, str]
@@ -131,6 +190,32 @@ class Page:
     @property
     def has_csrf_token(self) -> bool:
         return len(self._document.css("[name=csrfmiddlewaretoken]")) > 0
+
+
+def made_up_token(page: Response) -> Keys:
+    """Django takes any token that equals its cookie, which it sets with each page that has one."""
+    names = [name for name in attributes_by_cookie(page) if name.endswith("csrftoken")]
+    if not names:
+        return ()
+    return ("cookies", f"{names[0]}={MADE_UP_TOKEN}"), ("headers", f"X-CSRFToken: {MADE_UP_TOKEN}")
+
+
+def _htmx(node: LexborNode, name: str) -> str:
+    return node.attributes.get(f"hx-{name}") or node.attributes.get(f"data-hx-{name}") or ""
+
+
+def _hinted(form: LexborNode, hints: Hints) -> Iterator[tuple[str, str]]:
+    """The fields of the form, each with a value that the edit names or compares it with."""
+    for control in form.css("input[name], textarea[name], select[name]"):
+        name, kind = control.attributes["name"] or "", control.attributes.get("type")
+        offered = [each.attributes.get("value") or each.text() for each in control.css("option")]
+        if kind in ("radio", "checkbox"):
+            offered = [control.attributes.get("value") or "on"]
+        for value in offered:
+            if value in hints.strings or (kind == "checkbox" and name in hints.strings):
+                yield name, value
+        if kind not in ("file", "password", "submit"):
+            yield from (pair for pair in hints.pairs if pair[0] == name)
 
 
 def _having(selector: str, node: LexborNode, attribute: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -58,11 +58,18 @@ class Parameters:
     def _values(self, route: Route, name: str, hints: Sequence[str]) -> list[str]:
         prefix = prefix_of(route, name)
         keys = (name, name.rpartition("_")[2], *_IDENTIFIERS, "")
-        listed = [v for key in keys for v in self._in_answers.get((prefix.rstrip("/"), key), ())]
+        # One of each kind in turn, since only the app knows whether it takes an id or a slug.
+        listed = _in_turn(self._in_answers.get((prefix.rstrip("/"), key), ()) for key in keys)
         rows = [value for key, value in route.rows if key == name and _is_usable(name, value)]
         elsewhere = [value for key in keys[:2] for value in self._by_name.get(key, ())]
-        seen = [*self._by_prefix.get(prefix, ()), *listed[:_KEPT], *rows]
+        elsewhere += _in_turn(self._by_name.get(key, [])[:1] for key in _IDENTIFIERS)
+        seen = [*self._by_prefix.get(prefix, ()), *listed[: 2 * _KEPT], *rows]
         return [*seen[:2], *hints, *seen, *elsewhere]
+
+
+def _in_turn(lists: Iterable[Sequence[str]]) -> list[str]:
+    rounds = itertools.zip_longest(*lists)
+    return list(dict.fromkeys(value for each in rounds for value in each if value is not None))
 
 
 def prefix_of(route: Route, name: str) -> str:

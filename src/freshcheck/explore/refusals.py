@@ -36,13 +36,17 @@ def wanted_by(response: Response) -> Wants | None:
     return None
 
 
+def is_let_in(response: Response) -> bool:
+    return response.status < 400 and wanted_by(response) is None
+
+
 def _answer(candidate: Candidate, response: Response) -> str:
     return f"{candidate.name} answers {response.status}"
 
 
 class Refusals:
     def __init__(self) -> None:
-        #: Those that may be for visitors who are not logged in, as a sign-up page is.
+        #: Those that may be for another login, or for none, as a sign-up page is.
         self.for_strangers: set[Route] = set()
         self._refused: dict[Route, Refusal] = {}
         self._errors: dict[Route, str] = {}

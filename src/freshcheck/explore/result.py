@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..change.place import Place
+from ..effects import EffectDifference
 from ..expect.diff import Difference
 from ..protocol import Fault
 from ..verify.result import fault_json
+from .cookies import drops_a_protection
+from .effect_assertions import subject_of
 
 #: Every place was reached. That proves nothing, so it is not called `verified`.
 REACHED = "reached"
@@ -29,6 +32,30 @@ class FoundRequest:
     probe: tuple[str, ...]  # the words of a command; none after a crash
     crash: str = ""
     is_broken: bool = False  # it crashes, and the old code did not
+    login: str = ""  # the name of the one that it was sent with, if any
+    is_anonymous: bool = False  # it was sent without the login or the credentials that were given
+    effects: tuple[EffectDifference, ...] = ()
+    unwatched: str = ""  # why its effects are not all known
+    lost_check: str = ""  # in words, if the old code turned it away and the new code does not
+    caught: str = ""  # an error that a changed line raised, and that the app went on from
+    adds_evidence: bool = True  # it runs changed lines that no request before it runs
+
+    @property
+    def has_likely_mistake(self) -> bool:
+        if self.is_broken or self.lost_check or self.caught_a_slip:
+            return True
+        if any(map(drops_a_protection, self.diff)):
+            return True
+        return any(each.is_likely_mistake for each in self.effects)
+
+    @property
+    def caught_a_slip(self) -> bool:
+        """Whether the error that was caught is of a kind that code seldom raises on purpose."""
+        return self.caught.startswith(("NameError", "UnboundLocalError", "AttributeError"))
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.diff or self.effects)
 
     @property
     def command(self) -> str:
@@ -41,8 +68,13 @@ class FoundRequest:
             "places": [_place_json(place) for place in self.places],
             "status": {"before": self.old_status, "after": self.status},
             "diff": [each.to_json() for each in self.diff],
+            "effects": [_effect_json(each) for each in self.effects],
+            "login": self.login or None,
+            "likely_mistake": self.has_likely_mistake,
             "probe": list(self.probe),
             **({"crash": self.crash} if self.crash else {}),
+            **({"caught": self.caught} if self.caught else {}),
+            **({"unwatched": self.unwatched} if self.unwatched else {}),
         }
 
 
@@ -71,6 +103,8 @@ class DiffResult:
     stale: tuple[Fault, ...] = ()
     notes: tuple[str, ...] = ()
     log: str = ""
+    logins: tuple[str, ...] = ()  # the names of those that it used, the main one first
+    cut_short: tuple[tuple[str, str], ...] = ()  # what the wider search left out, and why
 
     @property
     def sent(self) -> dict[str, int]:
@@ -84,7 +118,9 @@ class DiffResult:
             "summary": self.summary,
             "requests": [each.to_json() for each in self.requests],
             "not_reached": [each.to_json() for each in self.not_reached],
-            "not_tried": [{"request": name, "why": why} for name, why in self.not_tried],
+            "not_tried": [
+                {"request": name, "why": why} for name, why in (*self.not_tried, *self.cut_short)
+            ],
             "sent": self.sent,
             "sent_to_real_data": real,
             "sandbox": self.is_sandboxed,
@@ -93,6 +129,17 @@ class DiffResult:
             **({"log": self.log} if self.log else {}),
             "next": self.next,
         }
+
+
+def _effect_json(found: EffectDifference) -> dict[str, Any]:
+    shape: dict[str, Any] = {"path": subject_of(found), "kind": found.kind}
+    if found.kind != "added":
+        shape["before"] = found.before
+    if found.kind != "removed":
+        shape["after"] = found.after
+    if found.repeated:
+        shape["statement"], shape["times"] = found.repeated
+    return shape | {"likely_mistake": found.is_likely_mistake}
 
 
 def _place_json(place: Place) -> dict[str, Any]:

@@ -1,11 +1,13 @@
-"""Tries candidates under canaries, until every place is reached or the time is up."""
+"""Tries candidates under canaries: for each place, for every route that leads to one, and then
+each request that it has found with the other logins."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 from ..change.leads import Handler, Leads
@@ -24,50 +26,32 @@ from ..verify.observing import Sighting
 from ..verify.route_table import FAR, RouteTable, distance
 from ..verify.run import Run
 from ..verify.time_limit import TIME_WAS_UP
-from .candidate import Candidate
+from . import other_logins
+from .assets import Assets
+from .candidate import Candidate, Source
 from .described import Described
-from .frontier import Frontier
+from .finding import Finding, caught_in
+from .frontier import Frontier, Sources
+from .hints import Hints
 from .pages import Page
 from .parameters import Parameters
 from .refusals import Refusals, wanted_by
-from .sender import NotSentError, Sender
+from .sender import NotSentError, RefusedError, Sender, has_written
+from .uploads import Uploads
 
 #: Told how many places are reached, how many there are, and which request is next.
 Progress = Callable[[int, int, str], None]
 
-# Once every place is reached, only candidates up to these costs are tried, and only so many.
-_FOR_MISSED_LINES, _FOR_OTHER_CALLERS, _FURTHER_TRIES = 5, 1, 20
-_FINDINGS_OF_A_PLACE, _SUSPECTS_OF_A_PLACE = 4, 12
+# Once a place is reached, this many more requests go to its missed lines and to other routes.
+_FOR_MISSED_LINES, _TRIES_FOR_LINES, _TRIES_FOR_ROUTES = 5, 20, 100
+_FINDINGS_OF_A_ROUTE, _SUSPECTS_OF_A_PLACE, _TRIMMED_OF_A_PLACE = 3, 12, 12
 # While places are missing: the costs of the likely candidates, and of all that lead to a place.
 _LIKELY, _NEAR = 3, FAR - 0.1
-# Boots are not timed, so they are counted.
-_RESTORES = 4
+# Boots are not timed, so they are counted: for the search, and as many for the other logins.
+_RESTORES = 6
+_OUT_OF_RESTORES = f"one run restores the sandbox only {_RESTORES} times for that"
 # If more GETs write, that is the app's habit, as with a cache, and the rest share their boots.
 _WRITING_READS = 2
-
-
-@dataclass
-class Finding:
-    """A request that reached places, or of which only the old code can tell whether it did."""
-
-    candidate: Candidate
-    answer: Answer
-    seconds: float
-    places: list[Place] = field(default_factory=list)
-    trimmed: list[Place] = field(default_factory=list)  # functions from which a branch is gone
-    suspected: list[Place] = field(default_factory=list)  # declarations that a framework may read
-    wrote: bool = False  # although it is a GET
-
-    @property
-    def seconds_to_compare(self) -> float:
-        """It goes twice to the old code, and once more to the new. The rest is a margin."""
-        return 4 * self.seconds
-
-    @property
-    def was_turned_away(self) -> bool:
-        """After a form, a redirect is a success."""
-        lowest = 400 if self.candidate.writes else 300
-        return lowest <= self.answer.response.status < 500
 
 
 class Search:
@@ -81,10 +65,15 @@ class Search:
         reasons = ((place.id, self._why_out_of_reach(place)) for place in places)
         self.out_of_reach = {key: why for key, why in reasons if why}
         described, parameters = Described(run, sender, table), Parameters(table)
-        frontier = partial(Frontier, table, leads, described, parameters, self._reason_not_to_send)
-        self.frontier = frontier(may_write=sender.may_write, is_anonymous=False)
-        self._anonymous = frontier(may_write=sender.may_write, is_anonymous=True)
-        self.static_paths: set[str] = set()  # at which an edited file may be served
+        self._hints = Hints.of(run.invocation.root, places, leads)
+        self._uploads = Uploads(run.invocation.root, run.invocation.folder)
+        sources = Sources(leads, described, parameters, self._hints, self._uploads)
+        frontier = partial(Frontier, table, sources, self._reason_not_to_send)
+        self._frontiers = {
+            name: frontier(may_write=sender.may_write, login=name) for name in sender.logins
+        }
+        self.frontier = self._frontiers[sender.main]
+        self.assets = Assets(places)
         for candidate in () if table.routes else described.plain():
             self.frontier.add(candidate)
         self.findings: list[Finding] = []
@@ -92,6 +81,8 @@ class Search:
         self.entered: dict[str, str] = {}  # by a place's id, a request that missed its changes
         self.unanswered: dict[str, str] = {}  # the reason, by the request's name
         self.stopped = ""  # why, if places were missing and there were candidates left
+        self.cut_short: dict[str, str] = {}  # why the wider search did not go on, by its next step
+        self._tries_for_lines, self._tries_for_routes = _TRIES_FOR_LINES, _TRIES_FOR_ROUTES
         self._marks = run.marks()
 
     def perform(self, progress: Progress) -> None:
@@ -99,12 +90,18 @@ class Search:
         self._search(progress)
         if self._sender.restores or self._sender.footprint() != untouched:
             self._confirm_reads()
+        self._try_other_logins(progress)
+
+    @property
+    def reached(self) -> int:
+        """How many places are known to be reached."""
+        return sum(1 for place in self._places if self._findings_of(place))
 
     def _reason_not_to_send(self, target: str, route: Route | None) -> str:
         """Empty if there is none. The real data gets only requests that may reach the edit."""
         if reason := hazards.reason_not_to_send(target, route, self._run.config.avoid):
             return reason
-        if self._run.is_sandboxed or target in self.static_paths:
+        if self._run.is_sandboxed or target in self.assets.paths:
             return ""
         leads = route and any(distance(route, each) < FAR for each in self.leads.values())
         return "" if leads else "only a sandbox tries routes that do not lead to the edit"
@@ -121,7 +118,7 @@ class Search:
         for found in reads:
             sender.start_over()
             with contextlib.suppress(NotSentError, UnreachableError):
-                sender.visitor(sender.login_for(found.candidate))
+                sender.visitor(found.candidate.login)
                 before = sender.footprint()
                 finding = self._send(found.candidate)[1]
                 wrote = sender.footprint() != before
@@ -133,24 +130,51 @@ class Search:
                     finding.wrote = wrote
                     self.findings.append(finding)
 
+    def _try_other_logins(self, progress: Progress) -> None:
+        """Reads go first, and of the writes those with no login, which are mostly turned away."""
+        sender, restores = self._sender, self._sender.restores
+        originals = [each for each in self.findings if not (each.crashed or each.was_refused)]
+        known = {each.candidate for each in self.findings}
+        waiting = [(each, name) for each in originals for name in sender.logins]
+        waiting.sort(key=lambda pair: (pair[0].candidate.writes, bool(pair[1])))
+        direct = functools.cache(partial(other_logins.without_its_page, sender))
+        for original, name in waiting:
+            if other_logins.sent_as(sender, original.candidate, name) in known:
+                continue
+            if reason := self._reason_to_stop(restores, is_missing=False):
+                self.cut_short[f"{original.candidate.name} with another login"] = reason
+                continue
+            progress(self.reached, len(self._places), original.candidate.name)
+            sender.start_over()
+            with contextlib.suppress(NotSentError, UnreachableError):
+                finding = self._observe(
+                    other_logins.sent_as(sender, direct(original.candidate), name)
+                )
+                finding.original, finding.wrote = original, original.wrote
+                finding.suspected = list(original.suspected)
+                self.findings.append(finding)
+
+    def _reason_to_stop(self, earlier_restores: int, *, is_missing: bool) -> str:
+        sender = self._sender
+        if sender.limit.left <= self._time_to_compare(is_missing=is_missing):
+            return TIME_WAS_UP
+        return _OUT_OF_RESTORES if sender.restores - earlier_restores >= _RESTORES else ""
+
     def _search(self, progress: Progress) -> None:
-        further = _FURTHER_TRIES
-        while further and self._run.seen.state is not State.STALE:
+        while self._run.seen.state is not State.STALE:
             missing = [place for place in self._places if self._is_missing(place)]
-            candidate = self._next(missing) if missing else self._next_further()
+            candidate = self._next_near(missing) or self._next_further() or self._next_far(missing)
             if candidate is None:
                 return
-            reason = ""
-            if self._sender.limit.left <= self._time_to_compare(is_missing=bool(missing)):
+            reason = self._reason_to_stop(0, is_missing=bool(missing))
+            if not (reason or missing) and self._sender.limit.left <= self._time_for_the_rest():
                 reason = TIME_WAS_UP
-            elif self._sender.restores >= _RESTORES:
-                reason = f"one run restores the sandbox only {_RESTORES} times to search"
+            if reason and missing:
+                self.stopped = self.unanswered[candidate.name] = reason
             if reason:
-                if missing:
-                    self.stopped = self.unanswered[candidate.name] = reason
+                self.cut_short.setdefault("further routes that may lead to the edit", reason)
                 return
-            further -= not missing
-            progress(len(self._places) - len(missing), len(self._places), candidate.name)
+            progress(self.reached, len(self._places), candidate.name)
             self._try(candidate)
 
     def _time_to_compare(self, *, is_missing: bool) -> float:
@@ -158,6 +182,11 @@ class Search:
         whole = self._sender.limit.seconds
         needed = sum(finding.seconds_to_compare for finding in self.findings)
         return max(min(needed, whole / 2) if is_missing else needed, whole / 6)
+
+    def _time_for_the_rest(self) -> float:
+        """To compare the findings, and to send each with the other logins and compare those."""
+        others = len(self._sender.logins) - 1
+        return sum(each.seconds_to_compare + 3 * others * each.seconds for each in self.findings)
 
     def _findings_of(self, place: Place) -> list[Finding]:
         return [finding for finding in self.findings if place in finding.places]
@@ -182,16 +211,25 @@ class Search:
         """Whether a function of the project uses it, so that a canary can show its use."""
         return bool(place.uses)
 
-    def _next(self, missing: Sequence[Place]) -> Candidate | None:
-        hopeful = [place for place in missing if self._is_hopeful(place)]
-        # No other route leads to a view, however alike the names in the source are.
-        distances = self._distances(missing, within=0)
-        distances = self._distances([p for p in missing if not self._is_locked_view(p)]) | distances
+    def _next_near(self, missing: Sequence[Place]) -> Candidate | None:
+        if not missing:
+            return None
+        distances = self._distances_to_missing(missing)
         return (
             self.frontier.take(distances, _LIKELY)
-            or self._next_anonymous(missing)
-            or self.frontier.take(distances, math.inf if hopeful else _NEAR)
+            or self._next_for_another_login(missing)
+            or self.frontier.take(distances, _NEAR)
         )
+
+    def _next_far(self, missing: Sequence[Place]) -> Candidate | None:
+        if not any(map(self._is_hopeful, missing)):
+            return None
+        return self.frontier.take(self._distances_to_missing(missing), math.inf)
+
+    def _distances_to_missing(self, missing: Sequence[Place]) -> dict[Handler, int]:
+        # No other route leads to a view, however alike the names in the source are.
+        unlocked = [place for place in missing if not self._is_locked_view(place)]
+        return self._distances(unlocked) | self._distances(missing, within=0)
 
     def _is_hopeful(self, place: Place) -> bool:
         """Whether it is worth trying routes that are not known to lead to it."""
@@ -213,8 +251,8 @@ class Search:
             return "no function uses it: probe any path with --changed or --unchanged"
         return ""
 
-    def _next_anonymous(self, missing: Sequence[Place]) -> Candidate | None:
-        """A route that turned the user away may be for visitors who are not logged in."""
+    def _next_for_another_login(self, missing: Sequence[Place]) -> Candidate | None:
+        """A route that turned the user away may be for another, or for those with no login."""
         handlers = {
             handler: 0
             for place in missing
@@ -222,17 +260,26 @@ class Search:
             for handler in route.handlers
             if handler in self.leads[place.id]
         }
-        return self._anonymous.take(handlers, _NEAR) if handlers and self._sender.login else None
+        for frontier in self._frontiers.values() if handlers else ():
+            if frontier is not self.frontier and (found := frontier.take(handlers, _NEAR)):
+                return found
+        return None
 
     def _next_further(self) -> Candidate | None:
-        """Every place is reached. This is for changed lines that have not run, or other callers."""
-        partly = [place for place in self._places if not self._is_complete(place)]
-        if partly and (found := self.frontier.take(self._distances(partly), _FOR_MISSED_LINES)):
-            return found
-        if self._sender.has_written:
+        """For the changed lines that have not run in a reached place, or for another route."""
+        reached = [place for place in self._places if self._findings_of(place)]
+        partly = [place for place in reached if not self._is_complete(place)]
+        if partly and self._tries_for_lines:
+            self._tries_for_lines -= 1
+            if found := self.frontier.take(self._distances(partly), _FOR_MISSED_LINES):
+                return found
+        found = self.frontier.take_for_another_route(self._distances(self._places))
+        if found and not self._tries_for_routes:
+            why = f"one run tries only {_TRIES_FOR_ROUTES} requests for them"
+            self.cut_short["further routes that may lead to the edit"] = why
             return None
-        distances = dict.fromkeys(self._distances(self._places, within=2), 1)
-        return self.frontier.take(distances, _FOR_OTHER_CALLERS)
+        self._tries_for_routes -= found is not None
+        return found
 
     def _distances(self, places: Sequence[Place], within: float = math.inf) -> dict[Handler, int]:
         pairs = (pair for place in places for pair in self.leads[place.id].items())
@@ -247,7 +294,7 @@ class Search:
 
     def _try(self, candidate: Candidate) -> None:
         sender = self._sender
-        frontier = self._anonymous if candidate.is_anonymous else self.frontier
+        frontier = self._frontiers[candidate.login]
         was_clean = not sender.has_written
         try:
             answer, finding = self._send(candidate)
@@ -264,38 +311,52 @@ class Search:
             self.unanswered[candidate.name] = str(error)
             frontier.answered(candidate, None)
             return
+        if finding:
+            self.findings.append(finding)
+        if finding and finding.was_refused:
+            frontier.answered(candidate, None)
+            return
         frontier.answered(candidate, answer.response)
         route = self._route_of(candidate)
-        if route and not candidate.is_anonymous:
+        if route and frontier is self.frontier:
             self.refusals.note(candidate, route, answer.response)
         if not candidate.writes and answer.response.status < 400:
             self._learn(frontier, candidate, answer.response)
-        if finding:
-            self.findings.append(finding)
+        if finding and _shows_the_route(finding):
+            frontier.settle(candidate)
 
     def _send(self, candidate: Candidate) -> tuple[Answer, Finding | None]:
         """There is no finding if it adds nothing to those that there are."""
+        finding = self._observe(candidate)
+        return finding.answer, finding if self._is_news(finding) else None
+
+    def _observe(self, candidate: Candidate) -> Finding:
         left = self._sender.limit.left
-        answer = self._sender.send(candidate, self._marks)
+        try:
+            answer = self._sender.send(candidate, self._marks)
+        except RefusedError as error:
+            self.unanswered[candidate.name] = str(error)
+            return Finding(
+                candidate, error.answer, left - self._sender.limit.left, was_refused=True
+            )
         finding = Finding(candidate, answer, left - self._sender.limit.left)
         sighting = Sighting(self._run.change)
         sighting.add_answer(answer, status_expected=False)
         seen = sighting.observation(candidate.name, "", Result.PASSED)
         seen = replace(seen, expects_errors=True)
         for place in self._places:
-            if rules.reached(place, seen) or (answer.crashes and rules.is_to_blame(place, seen)):
+            is_to_blame = answer.crashes and rules.is_to_blame(place, seen)
+            if rules.reached(place, seen) or is_to_blame or caught_in(place, answer):
                 finding.places.append(place)
             elif rules.entered(place, seen):
                 if not wanted_by(answer.response):
                     self.entered.setdefault(place.id, candidate.name)
                 earlier = sum(place in each.trimmed for each in self.findings)
-                if rules.deleted_branches([place], seen) and earlier < 3 * _FINDINGS_OF_A_PLACE:
+                if rules.deleted_branches([place], seen) and earlier < _TRIMMED_OF_A_PLACE:
                     finding.trimmed.append(place)
             elif rules.loaded(place, seen) and self._is_a_new_suspect(finding, place):
                 finding.suspected.append(place)
-        is_news = any(self._is_news(finding, place) for place in finding.places)
-        is_news |= bool(finding.trimmed or finding.suspected) and not candidate.writes
-        return answer, finding if is_news else None
+        return finding
 
     def _is_a_new_suspect(self, finding: Finding, place: Place) -> bool:
         """Whether its route leads to a declaration that a framework may read, as `paginate_by`."""
@@ -307,22 +368,45 @@ class Search:
         is_new = (route, finding.answer.response.status) not in earlier
         return is_new and len(earlier) < _SUSPECTS_OF_A_PLACE
 
-    def _is_news(self, finding: Finding, place: Place) -> bool:
-        earlier = [each.answer for each in self._findings_of(place)]
-        fired: set[Mark] = {mark for answer in earlier for mark in answer.fired}
-        if any(c.mark in finding.answer.fired - fired for c in place.canaries):
+    def _is_news(self, finding: Finding) -> bool:
+        candidate, route = finding.candidate, self._route_of(finding.candidate)
+        alike = [
+            each
+            for each in self.findings
+            if (each.candidate.method, self._route_of(each.candidate)) == (candidate.method, route)
+        ]
+        # A caller that the edit broke may crash before it gets to any changed line.
+        if finding.crashed and not any(each.crashed for each in alike):
             return True
-        kind = finding.answer.response.status // 100
-        if all(answer.response.status // 100 != kind for answer in earlier):
+        if finding.was_refused:
+            leads = route and any(distance(route, each) < FAR for each in self.leads.values())
+            return bool(leads or finding.answer.fired) and not alike
+        if finding.trimmed or finding.suspected:
+            if not candidate.writes or not any(has_written(each.answer) for each in alike):
+                return True
+        return any(self._adds_to(place, finding, alike) for place in finding.places)
+
+    def _adds_to(self, place: Place, finding: Finding, alike: Sequence[Finding]) -> bool:
+        """`alike` are the findings of the same route and method."""
+        everywhere = self._findings_of(place)
+        fired: set[Mark] = {mark for each in everywhere for mark in each.answer.fired}
+        if not everywhere or any(c.mark in finding.answer.fired - fired for c in place.canaries):
             return True
-        # Each write takes several boots to compare.
-        return len(earlier) < _FINDINGS_OF_A_PLACE and not finding.candidate.writes
+        earlier = [each for each in alike if place in each.places]
+        if all(_course(each) != _course(finding) for each in earlier):
+            return True
+        # Each write takes boots to compare.
+        return len(earlier) < _FINDINGS_OF_A_ROUTE and not finding.candidate.writes
 
     def _learn(self, frontier: Frontier, candidate: Candidate, response: Response) -> None:
         server = self._run.server
         host = dict(exchange.host_header(self._run.config, server)).get("Host")
         page = Page(candidate.path, response, server.url, origins.of(server.url, host))
-        for offered in (*page.links(), *page.forms()):
+        for link in page.links():
+            is_wanted = self.assets.may_serve_one(link.path)
+            frontier.add(replace(link, source=Source.EARLIER) if is_wanted else link)
+        uploads = self._uploads if self._sender.may_write else None
+        for offered in (*page.forms(self._hints, uploads), *page.htmx_requests()):
             frontier.add(offered)
         if page.has_csrf_token:
             frontier.csrf_page = frontier.csrf_page or candidate.path
@@ -330,3 +414,19 @@ class Search:
             route = self._table.route_of("GET", candidate.path)
             pattern = route.pattern if route else candidate.path.partition("?")[0]
             frontier.parameters.learn_answer(pattern, response.json)
+
+
+def _course(finding: Finding) -> tuple[int, bool]:
+    return finding.answer.response.status // 100, has_written(finding.answer)
+
+
+def _shows_the_route(finding: Finding) -> bool:
+    """Whether it ran the edit in earnest. A write that changed nothing may have been invalid."""
+    if finding.crashed:
+        return True
+    if finding.was_turned_away or not (finding.places or finding.trimmed or finding.suspected):
+        return False
+    effects = finding.answer.response.effects
+    if finding.candidate.writes and effects and effects.queries:
+        return effects.has_written
+    return True

@@ -27,7 +27,6 @@ from .exchange import Answer
 from .playback import Playback
 from .result import Side as ShownSide
 from .scenario import Scenario
-from .steps.visitor import Played
 from .target import Target
 
 # The running server is asked before it is known whether a before is needed, so no stream and no
@@ -316,7 +315,7 @@ def _play(session: DataSession, side: Side, scenario: Scenario, marks: Sequence[
         raise NoBeforeError("The old code's answer is the sandbox's doing.")
     if played[0].login:
         raise NoBeforeError(f"On the base, the login failed at {played[0].step.name}.")
-    return tuple(_as_if_in(each, side.config.tree, session.config.tree) for each in played)
+    return tuple(replace(each, answer=as_if_in(each.answer, side, session)) for each in played)
 
 
 def _scripts(config: Config) -> list[str]:
@@ -344,8 +343,14 @@ def _comes_with_a_copy(fault: Fault) -> bool:
     return unbuilt_by_time or fault.cause is Cause.UNSYNCED
 
 
-def _as_if_in(played: Played, copy: Path, root: Path) -> Played:
-    """With the copy's path in the body replaced by the project's, since that is no difference."""
-    body = played.response.body.replace(os.fsencode(copy), os.fsencode(root))
-    answer = replace(played.answer, response=replace(played.response, body=body))
-    return replace(played, answer=answer)
+def as_a_before(session: DataSession, side: Side, tree: Versions, answer: Answer) -> Answer:
+    """An answer from a side with this old tree. Raises NoBeforeError if other code made it."""
+    _require_old(answer, session.config.root, tree)
+    return as_if_in(answer, side, session)
+
+
+def as_if_in(answer: Answer, side: Side, session: DataSession) -> Answer:
+    """With the side's path in the body replaced by the new code's, since that is no difference."""
+    copy, root = os.fsencode(side.config.tree), os.fsencode(session.config.tree)
+    body = answer.response.body.replace(copy, root)
+    return replace(answer, response=replace(answer.response, body=body))

@@ -28,7 +28,7 @@ from . import folders
 from .tools import Tool
 
 _TOOLS = {
-    "diff": Tool(diff.diff_command),
+    "diff": Tool(diff.diff_command, without=("markdown",)),
     "probe": Tool(probe.probe_command),
     "proof": Tool(proof.proof, without=("markdown",)),
     "status": Tool(status.status),

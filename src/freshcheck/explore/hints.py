@@ -1,0 +1,105 @@
+"""What the edit's own source says about the inputs that would reach it."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..change.leads import Handler, Leads
+from ..change.place import Place, PlaceKind
+from ..system import disk, names
+
+_MOST_LINES = 200  # of one place
+_MOST_PAIRS = 12
+_QUOTED = re.compile(r"""["']([\w.@:/ -]{1,40})["']""")
+
+
+@dataclass(frozen=True)
+class Hints:
+    #: The name of an input, with a value that a changed function compares it with.
+    pairs: tuple[tuple[str, str], ...] = ()
+    strings: frozenset[str] = frozenset()  # in the changed lines, such as a new option's value
+    #: The changed functions, each with the definitions that lead to it.
+    functions: tuple[tuple[ast.AST, Collection[Handler]], ...] = ()
+
+    @classmethod
+    def of(cls, root: Path, places: Sequence[Place], leads: Leads) -> Hints:
+        """The comparisons nearest to a changed line come first."""
+        found: list[tuple[int, tuple[str, str]]] = []
+        functions = []
+        for place in places:
+            if place.kind is not PlaceKind.FUNCTION or not names.is_python(place.path):
+                continue
+            changed = [canary.line for canary in place.canaries] or [place.line]
+            for function in leads.definitions((place.path, place.name.rpartition(".")[2])):
+                functions.append((function, leads.to(place)))
+                for line, pair in compared_in(function):
+                    found.append((min(abs(line - each) for each in changed), pair))
+        pairs = dict.fromkeys(pair for _, pair in sorted(found, key=lambda each: each[0]))
+        strings = _QUOTED.findall(edited_text(root, places))
+        return cls(tuple(pairs)[:_MOST_PAIRS], frozenset(strings), tuple(functions))
+
+
+def edited_text(root: Path, places: Sequence[Place]) -> str:
+    """The changed lines of these places, and all the lines of a declaration."""
+    found = []
+    for place in places:
+        if place.kind in (PlaceKind.FILE, PlaceKind.MIGRATION) or place.removed:
+            continue
+        lines = (disk.read(str(root / place.path)) or b"").decode(errors="replace").split("\n")
+        spans = [range(c.line, c.end_line + 1) for c in place.canaries if not c.deleted]
+        for span in spans if place.runs else [place.lines]:
+            found += lines[span.start - 1 : span.stop - 1][:_MOST_LINES]
+    return "\n".join(found)
+
+
+def compared_in(function: ast.AST) -> Iterator[tuple[int, tuple[str, str]]]:
+    """For each comparison with a constant: its line, the name of the other side, and a value."""
+    assigned: dict[str, ast.expr] = {}
+    for node in ast.walk(function):
+        match node:
+            case ast.Assign(targets=[ast.Name(id=name)]) | ast.NamedExpr(target=ast.Name(id=name)):
+                assigned.setdefault(name, node.value)
+    for node in ast.walk(function):
+        match node:
+            case ast.Compare(left=subject, ops=[operator, *_], comparators=[other, *_]):
+                if isinstance(subject, ast.Constant):
+                    subject, other = other, subject
+                values = _values(other, isinstance(operator, (ast.Gt, ast.Lt, ast.GtE, ast.LtE)))
+            case ast.Match(subject=subject, cases=cases):
+                values = [value for case in cases for value in _values(case.pattern, False)]
+            case _:
+                continue
+        if isinstance(subject, ast.Name):
+            name = _name_of(assigned.get(subject.id)) or subject.id
+        else:
+            name = _name_of(subject) or getattr(subject, "attr", "")
+        if name and name != "method":
+            yield from ((node.lineno, (name, value)) for value in values)
+
+
+def _name_of(node: ast.AST | None) -> str:
+    """The key in `request.GET.get("sort")` or `int(data["count"])`."""
+    for part in ast.walk(node) if node else ():
+        match part:
+            case ast.Call(func=ast.Attribute(attr="get"), args=[ast.Constant(value=str(key)), *_]):
+                return key
+            case ast.Subscript(slice=ast.Constant(value=str(key))):
+                return key
+    return ""
+
+
+def _values(node: ast.AST, is_an_ordering: bool) -> list[str]:
+    parts = node.elts if isinstance(node, (ast.Tuple, ast.List, ast.Set)) else [node]
+    if isinstance(node, ast.pattern):
+        parts = [each.value for each in ast.walk(node) if isinstance(each, ast.MatchValue)]
+    values = []
+    for constant in (part.value for part in parts if isinstance(part, ast.Constant)):
+        if type(constant) is int and is_an_ordering:
+            values += [str(constant + 1), str(constant - 1)]
+        elif type(constant) in (str, int) and re.fullmatch(r"[\w.@:/ -]{1,40}", str(constant)):
+            values.append(str(constant))
+    return values

@@ -1,0 +1,27 @@
+"""Which differences in an answer are likely mistakes. `effects` judges its own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .comparing import Compared
+from .finding import has_crashed
+from .refusals import Wants, is_let_in, wanted_by
+
+
+def lost_check(compared: Compared, everything: Sequence[Compared]) -> str:
+    """What no longer turns the request away, in words. Empty if nothing was lost."""
+    if not compared.before or compared.was_refused or has_crashed(compared.finding.answer):
+        return ""
+    candidate, old = compared.finding.candidate, compared.before[0].response
+    if is_let_in(old) or old.status >= 500 or not is_let_in(compared.after[0]):
+        return ""
+    wants = wanted_by(old)
+    if wants in (Wants.LOGIN, Wants.CREDENTIALS) or (wants and not candidate.login):
+        return "it is no longer refused" if candidate.login else "it no longer needs a login"
+    # A 404 was a refusal if the old code had the same thing for somebody else.
+    others = (each for each in everything if each.finding.candidate.name == candidate.name)
+    was_there = any(each.before and is_let_in(each.before[0].response) for each in others)
+    if wants or (old.status == 404 and was_there):
+        return f"{candidate.login or 'a visitor with no login'} is no longer refused"
+    return ""

@@ -1,0 +1,106 @@
+"""The search finds requests that no plain link or form leads to."""
+
+from tests.scratch import VERIFIED
+
+APP = """
+    from flask import Flask, abort, request, send_from_directory
+
+    app = Flask(__name__)
+    RECIPES = {f"soup-{name}": number for number, name in enumerate("abcdefghij", 500)}
+    FORM = '''
+        <link rel="stylesheet" href="/themes/dark/look.css?v=1">
+        <button hx-post="/likes" hx-vals='{"weight": "double"}'>Like</button>
+        <form method="post" action="/avatar" enctype="multipart/form-data">
+        <input type="file" name="picture" accept="image/*"></form>
+        <form method="post" action="/ship" id="ship"><select name="how">%s</select></form>
+    '''
+
+    @app.get("/")
+    def home():
+        return FORM % "".join(f"<option>{each}</option>" for each in ("post", "van", "drone"))
+
+    @app.get("/themes/dark/<name>")
+    def theme(name):
+        return send_from_directory("looks/night", name)
+
+    @app.post("/likes")
+    def like():
+        if request.headers.get("HX-Request") and dict(request.form) == {"weight": "double"}:
+            return {"liked": "old"}
+        abort(400)
+
+    @app.post("/avatar")
+    def avatar():
+        if next(request.files.values()).read().startswith(b"\\x89PNG"):
+            return {"avatar": "old"}
+        abort(400)
+
+    @app.post("/ship")
+    def ship():
+        costs = {"post": lambda: 1, "van": lambda: 2}
+        costs["drone"] = lambda: len("drone") * 2
+        return {"cost": costs[dict(request.form)["how"]]()}
+
+    @app.get("/api/recipes")
+    def recipes():
+        return {"items": [{"id": number, "slug": slug} for slug, number in RECIPES.items()]}
+
+    @app.get("/api/recipes/<which>")
+    def recipe(which):
+        number = RECIPES.get(which) or abort(404)
+        return {"recipe": number, "is": "old"}
+
+    def ordered(arguments):
+        wanted = arguments.args.get("sort")
+        if wanted == "by-weight":
+            return {"sorted": "old"}
+        return {}
+
+    @app.get("/listing")
+    def listing():
+        return ordered(request)
+"""
+
+SWAGGER = """
+    from flask import Flask, abort, request
+
+    app = Flask(__name__)
+    ORDER = {"properties": {"kind": {"enum": ["gift"]}}, "required": ["kind"], "type": "object"}
+    BODY = {"name": "order", "in": "body", "schema": {"$ref": "#/definitions/Order"}}
+
+    @app.get("/api/swagger.json")
+    def swagger():
+        paths = {"/orders": {"post": {"parameters": [BODY]}}}
+        return dict(swagger="2.0", basePath="/api", paths=paths, definitions={"Order": ORDER})
+
+    @app.post("/api/orders")
+    def order():
+        if list(request.get_json().values()) != ORDER["properties"]["kind"]["enum"]:
+            abort(400)
+        return {"order": "old"}
+"""
+
+
+def site(project, source):
+    project.write({"app.py": source, "looks/night/look.css": "a {}\n"})
+    project.configure(command="flask run --port {port}").commit()
+    project.edit("app.py", '"old"', '"new"')
+    return project
+
+
+def test_htmx_uploads_new_options_slugs_compared_inputs_and_style_sheets(project):
+    site(project, APP).edit("app.py", 'len("drone") * 2', 'len("drone") * 3')
+    project.edit("looks/night/look.css", "a {}", "a { color: red }")
+    run = project.freshcheck("diff", "--json", "--timeout", "120")
+    assert run.json["not_reached"] == []
+    probes = {each["path"]: each["probe"][2:] for each in run.json["requests"] if each["diff"]}
+    assert probes.keys() >= {"/api/recipes/soup-a", "/listing?sort=by-weight"}
+    assert "/themes/dark/look.css?v=1" in probes
+    assert "HX-Request: true" in probes["/likes"]
+    assert "how=drone" in probes["/ship"]
+    assert project.probe(*probes["/avatar"]).verdict == VERIFIED
+
+
+def test_swagger_2_is_a_source_of_requests(project):
+    run = site(project, SWAGGER).freshcheck("diff", "--json")
+    assert run.json["requests"][0]["diff"][0]["after"] == "new", run
