@@ -1,4 +1,4 @@
-"""One shop on Django and on Flask with SQLAlchemy, with the same routes, tables and lines to edit."""
+"""One shop on Django and on Flask with SQLAlchemy, with the same routes, tables and lines."""
 
 from tests.explore.sites import DJANGO
 
