@@ -18,6 +18,7 @@ BENCHMARKS = {
     "watched": large_app.watched,
     "diff": large_app.diff,
     "sandbox": sandbox.rows,
+    "copy": sandbox.trees,
     "crowd": commands.crowd,
     "watch": commands.watch,
     "help": commands.help_text,

@@ -169,7 +169,7 @@ def large_tree():
         )
     what = "under `--watch`, 50,000 files against 5,000"
     yield ratio_row(f"A request {what}", *requests, "ms", at_most=1.5)
-    yield ratio_row(f"`--changed` with a kept base {what}", *changed, "s", at_most=10)
+    yield ratio_row(f"`--changed` {what}", *changed, "s", at_most=10)
     yield Row(
         "An idle watcher, 50,000 files", f"{share:.1%} of a core", "", "", "under 5%", share < 0.05
     )

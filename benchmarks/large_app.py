@@ -183,7 +183,7 @@ def watched():
         )
         what = "A probe under `--watch`, one boot's time after the edit"
         yield ratio_row(what, ready, bare, "s", at_most=0.25)
-        what = "The same with `--changed`, once the base is kept"
+        what = "The same with `--changed`"
         yield ratio_row(what, changed, bare, "s", at_most=0.5)
         ours = project.up("--watch")
         with site() as other:
