@@ -1,9 +1,29 @@
+import tempfile
+from pathlib import Path
+
 import pytest
 
 pytest.register_assert_rewrite("tests.scratch", "tests.wire")
 
-from tests.scratch import Project  # noqa: E402
+from tests.scratch import Project, user_environment  # noqa: E402
 from tests.servers import mariadb, postgres, redis_url  # noqa: E402, F401
+from tests.warm import Warm  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cold", action="store_true", help="start a new Python for each command")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _warm_command(request):
+    if request.config.getoption("--cold"):
+        yield
+        return
+    # Not under pytest's folder: a socket's path has to be short.
+    with tempfile.TemporaryDirectory() as folder:
+        Project.warm = Warm(Path(folder), user_environment())
+        yield
+        Project.warm.close()
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ import psutil
 
 from freshcheck.system import mailbox
 from tests import apps
+from tests.warm import SCRIPT
 
 REPOSITORY = Path(__file__).parent.parent
 
@@ -147,6 +148,8 @@ class Server:
 
 
 class Project:
+    warm = None  # set for the whole test run, unless that is `--cold`
+
     def __init__(self, root):
         self.root = root
         self.env = user_environment()
@@ -278,9 +281,10 @@ class Project:
         return Run(done.returncode, done.stdout, done.stderr)
 
     def freshcheck(self, *args, input=""):
-        run = self.run(
-            os.path.join(os.path.dirname(sys.executable), "freshcheck"), *args, input=input
-        )
+        if self.warm and self.warm.can_run(self.env):
+            run = Run(*self.warm.run(args, self.root, self.env, input))
+        else:
+            run = self.run(SCRIPT, *args, input=input)
         assert "freshcheck itself failed" not in run.out + run.err, run
         return run
 
