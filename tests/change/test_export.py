@@ -1,12 +1,10 @@
 import os
 import shutil
-from dataclasses import replace
 
 import pytest
 
 from freshcheck.change.export import old_versions, require_unmoved
 from freshcheck.change.reading import read_change
-from freshcheck.change.versions import Version
 from freshcheck.data.tree_copy import TreeCopy
 from freshcheck.errors import FreshcheckError
 

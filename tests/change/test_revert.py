@@ -23,7 +23,12 @@ CASES = {
         "f",
         "B = 2\n@old\ndef f(): return 1",
     ),
-    "a field": ("class C:\n a = 1\n b = 1", "class C:\n a = 2\n b = 2", "C.a", "class C:\n a = 1\n b = 2"),
+    "a field": (
+        "class C:\n a = 1\n b = 1",
+        "class C:\n a = 2\n b = 2",
+        "C.a",
+        "class C:\n a = 1\n b = 2",
+    ),
     "a new class": ("B = 1", "B = 2\nclass C(D):\n a = 1", "C", "B = 2\nclass C(D): pass"),
 }
 

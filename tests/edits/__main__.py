@@ -34,7 +34,9 @@ def planted(project, edits=500, seed=1):
     for kind, is_complete in planting.trials(project, edits, seed):
         counts[bool(kind), is_complete] += 1
         if is_complete == bool(kind):
-            print(f"crash: {kind}", project.freshcheck("proof").out, project.git("diff"), flush=True)
+            print(
+                f"crash: {kind}", project.freshcheck("proof").out, project.git("diff"), flush=True
+            )
     print(f"{counts[True, True]} of {edits} proofs were complete with a planted crash")
     print(f"{counts[False, True]} of {edits} proofs were complete without one")
     return bool(counts[True, True] or counts[False, False])

@@ -124,7 +124,10 @@ def test_when_evidence_ends(labels, history, is_kept):
     ],
 )
 def test_failures(observation, is_to_blame, stands):
-    assert (rules.is_to_blame(VIEW, observation), rules.stands(observation)) == (is_to_blame, stands)
+    assert (rules.is_to_blame(VIEW, observation), rules.stands(observation)) == (
+        is_to_blame,
+        stands,
+    )
 
 
 def test_a_failure_outweighs_a_complete_proof_until_it_is_waived_or_mended():

@@ -9,7 +9,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-from freshcheck.proof.archive import Archive
 
 from freshcheck import state
 from freshcheck.change.git import Repository

@@ -29,7 +29,9 @@ OLD = """
 NEW = OLD.replace("old", "newer").replace("LIMIT = 1", "LIMIT = 20")
 
 
-@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="its digests are of 3.11's syntax trees")
+@pytest.mark.skipif(
+    sys.version_info[:2] != (3, 11), reason="its digests are of 3.11's syntax trees"
+)
 def test_statements_waivers_and_failures_carry_over_and_flips_do_not(project):
     project.app(logic=OLD).commit().write({"logic.py": NEW})
     stored = project.root / ".freshcheck/proof.json"

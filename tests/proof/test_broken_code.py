@@ -145,7 +145,9 @@ CALLERS = """
 
 def test_a_crash_stands_until_its_request_passes(project):
     project.app(logic=CALLERS).commit()
-    project.edit("logic.py", "amount):\n    return amount", "amount, rate):\n    return amount * rate")
+    project.edit(
+        "logic.py", "amount):\n    return amount", "amount, rate):\n    return amount * rate"
+    )
     project.edit("logic.py", "fee(1)", "fee(1, 3)")
     assert project.probe("/value", "-e", "$.value == 3").verdict == VERIFIED
     assert project.probe("/broken", *OK).verdict == FAILED
@@ -300,7 +302,9 @@ def test_white_space_that_appears_is_a_change_and_its_amount_is_none(pages):
     pages.edit("static/cart.js", "old()", "newer(")
     assert set(states(proof(pages)).values()) == {"open"}
 
-    pages.probe("/", "-e", 'body contains "</b> <i>"', "--then", "/static/cart.js", "-e", "status < 300")
+    pages.probe(
+        "/", "-e", 'body contains "</b> <i>"', "--then", "/static/cart.js", "-e", "status < 300"
+    )
     assert [each["evidence"] for each in proof(pages).json["places"]] == ["served", "rendered"]
 
     pages.commit().edit("templates/home.html", "</b> <i>", "</b>\n   <i>")

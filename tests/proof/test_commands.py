@@ -46,9 +46,10 @@ TESTS = """
         def test_legacy(self):
             self.assertEqual(logic.legacy(), 1)
 """
+PYTEST = "python -m pytest -q -p no:cacheprovider -p no:schemathesis -p no:hypothesispytest"
 RUNNERS = {
-    "pytest": "python -m pytest -q -p no:cacheprovider -p no:schemathesis -p no:hypothesispytest",
-    "xdist": "python -m pytest -q -p no:cacheprovider -p no:schemathesis -p no:hypothesispytest -n1",
+    "pytest": PYTEST,
+    "xdist": f"{PYTEST} -n1",
     "unittest": "python -m unittest",
 }
 

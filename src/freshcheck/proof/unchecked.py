@@ -11,7 +11,33 @@ from ..config import Config
 from ..system import disk, names
 
 # A browser cannot run these as they are, and Python does not run them at all.
-_FOR_OTHER_TOOLS = [".vue", ".svelte", ".astro", ".ts", ".mts", ".tsx", ".jsx", ".scss", ".sass", ".less", ".rb", ".php", ".java", ".kt", ".cs", ".ex", ".exs", ".swift", ".dart", ".sh", ".bash", ".ps1", ".tf", ".tfvars", ".nix"]
+_FOR_OTHER_TOOLS = [
+    ".vue",
+    ".svelte",
+    ".astro",
+    ".ts",
+    ".mts",
+    ".tsx",
+    ".jsx",
+    ".scss",
+    ".sass",
+    ".less",
+    ".rb",
+    ".php",
+    ".java",
+    ".kt",
+    ".cs",
+    ".ex",
+    ".exs",
+    ".swift",
+    ".dart",
+    ".sh",
+    ".bash",
+    ".ps1",
+    ".tf",
+    ".tfvars",
+    ".nix",
+]
 
 
 def unchecked_among(config: Config, places: Collection[Place], taken: Collection[str]) -> set[str]:
