@@ -13,8 +13,9 @@ import pytest
 
 from freshcheck.client.http import Client
 from freshcheck.client.incoming import SIZE_LIMIT
+from freshcheck.client.request import Cookie, Request
 from freshcheck.errors import UnreachableError, UsageError
-from freshcheck.probe.request import Cookie, Request, build_request
+from tests.client.flags import build_request
 from tests.programs import require
 
 

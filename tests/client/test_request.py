@@ -3,8 +3,9 @@ import io
 import pytest
 from werkzeug.wrappers import Request as ServerRequest
 
+from freshcheck.client.request import Cookie, Request
 from freshcheck.errors import UsageError
-from freshcheck.probe.request import Cookie, Request, build_request
+from tests.client.flags import build_request
 
 FORM = ("Content-Type", "application/x-www-form-urlencoded")
 

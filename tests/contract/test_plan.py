@@ -1,10 +1,11 @@
 import pytest
 
 from freshcheck.checks.declared import read_checks
+from freshcheck.client.request import Request
 from freshcheck.config import Config
 from freshcheck.contract.plan import make_plan
 from freshcheck.errors import UsageError
-from freshcheck.probe.request import Request, build_request
+from tests.client.flags import build_request
 from tests.contract.descriptions import (
     STRING,
     answering,
