@@ -13,13 +13,15 @@ from __future__ import annotations
 
 import enum
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from . import codec
 from .stamp import Stamp, State
 
-WIRE_VERSION = 1  # of plans and reports; the stored files have `state.FORMAT`
+#: Raise it in each release that changes a record here. The stored files have `state.FORMAT`.
+WIRE_VERSION = 2
 PROBE_HEADER = "Freshcheck-Probe"
 HELLO_PATH = "/.freshcheck"  # which the middleware answers in the place of the app
 #: How many seconds a probe waits for the work that its request set off, after the answer.
@@ -65,6 +67,7 @@ class Cause(str, enum.Enum):
     RESPONDER = "responder"
     ERROR = "error"
     WORKER = "worker"  # one that was started by hand
+    VERSION = "version"  # the process has another version of freshcheck
     JOB = "job"  # no service of this checkout finished it
 
 
@@ -145,11 +148,6 @@ class Mark(NamedTuple):
     place: Anchor = Anchor.BEFORE
     block: str = ""
 
-    @classmethod
-    def of(cls, fields: Sequence[Any]) -> Mark:
-        path, node, span, place, block = fields
-        return cls(path, node, tuple(span), Anchor(place), block)
-
 
 class Plan(NamedTuple):
     """What the command asks of the worker that gets one request."""
@@ -167,29 +165,15 @@ class Plan(NamedTuple):
     is_a_rerun: bool = False  # for a command on old code: report a module that fails to import
 
     def dumps(self) -> str:
-        nested = {"marks": [mark._asdict() for mark in self.marks], "sources": dict(self.sources)}
-        return json.dumps({"format": WIRE_VERSION, **self._asdict(), **nested})
+        return _dumps(self)
 
     @classmethod
     def loads(cls, text: str) -> Plan:
+        """Of another version's plan only `hello` is read. The report then shows the mismatch."""
         data = json.loads(text)
-        marks = tuple(
-            Mark(m["path"], m["node"], tuple(m["span"]), Anchor(m["place"]), m["block"])
-            for m in data["marks"]
-        )
-        return cls(
-            data["hello"],
-            data["linger"],
-            marks,
-            data["sources"],
-            data["reloader"],
-            log_in=data.get("log_in", ""),
-            log_out=tuple(data.get("log_out", ())),
-            routes=data.get("routes", False),
-            templates=tuple(data.get("templates", ())),
-            tests=tuple(data.get("tests", ())),
-            is_a_rerun=data.get("is_a_rerun", False),
-        )
+        if data["format"] != WIRE_VERSION:
+            return cls(hello=data["hello"])
+        return codec.decode(cls, data, trusted=True)
 
 
 class Crash(NamedTuple):
@@ -210,10 +194,6 @@ class Raised(NamedTuple):
     error: str
     is_an_answer: bool  # a test caught it, or a framework did and it was raised on purpose
 
-    @classmethod
-    def of(cls, fields: Sequence[Any]) -> Raised:
-        return cls(Mark.of(fields[0]), *fields[1:])
-
 
 class Tested(NamedTuple):
     """One test of a command, or a module or a class of tests that could not be set up."""
@@ -223,11 +203,6 @@ class Tested(NamedTuple):
     error: str
     fired: tuple[int, ...]  # positions in the plan's marks
     raised: tuple[Raised, ...]
-
-    @classmethod
-    def of(cls, fields: Sequence[Any]) -> Tested:
-        name, passed, error, fired, raised = fields
-        return cls(name, passed, error, tuple(fired), tuple(map(Raised.of, raised)))
 
 
 class Job(NamedTuple):
@@ -276,20 +251,6 @@ class Recorded(NamedTuple):
     unwatched: tuple[tuple[str, str], ...] = ()  # each field that may lack something, and why
     has_values: bool = False  # of rows and of mail
 
-    @classmethod
-    def of(cls, fields: Sequence[Any]) -> Recorded:
-        queries, statements, writes, mail, *lists, unwatched, has_values = fields
-        calls, files, deleted_files, errors = map(tuple, lists)
-        return cls(
-            queries,
-            tuple(map(Statement._make, statements)),
-            tuple(Written._make((*head, tuple(samples))) for *head, samples in writes),
-            tuple(Mail(tuple(to), subject, text) for to, subject, text in mail),
-            *(calls, files, deleted_files, errors),
-            tuple(map(tuple, unwatched)),
-            has_values,
-        )
-
 
 class Route(NamedTuple):
     """One entry of the app's route table, with every prefix and mount put before it."""
@@ -301,12 +262,6 @@ class Route(NamedTuple):
     handlers: tuple[tuple[str, str], ...]  # the project's own, each by its file and its name
     logs_out: bool
     rows: tuple[tuple[str, str], ...] = ()  # parameters, with values that the database has
-
-    @classmethod
-    def of(cls, fields: Sequence[Any]) -> Route:
-        pattern, regex, name, methods, handlers, logs_out, rows = fields
-        handlers, rows = tuple(map(tuple, handlers)), tuple(map(tuple, rows))
-        return cls(pattern, regex, name, tuple(methods), handlers, logs_out, rows)
 
 
 class Report(NamedTuple):
@@ -348,39 +303,19 @@ class Report(NamedTuple):
     unserved: bool = False  # no request has reached the app, in any process of its launch
 
     def dumps(self) -> str:
-        nested = {
-            "stamp": self.stamp._asdict(),
-            "faults": [fault._asdict() for fault in self.faults],
-            "inputs": [each._asdict() for each in self.inputs],
-        }
-        return json.dumps({"format": WIRE_VERSION, **self._asdict(), **nested})
+        return _dumps(self)
 
     @classmethod
     def loads(cls, text: str) -> Report:
         data = json.loads(text)
-        stamp = data["stamp"]
-        data["stamp"] = Stamp(
-            **{**stamp, "state": State(stamp["state"]), "files": tuple(stamp["files"])}
-        )
-        data["faults"] = tuple(
-            Fault(**{**f, "state": State(f["state"]), "cause": Cause(f["cause"])})
-            for f in data["faults"]
-        )
-        data["inputs"] = tuple(
-            Input(
-                i["path"], Kind(i["kind"]), tuple(i["digests"]), i["kept"], i["guessed"], i["late"]
-            )._replace(built_from=tuple(i.get("built_from", ())))
-            for i in data["inputs"]
-        )
-        data["unwatched"] = tuple(map(Mark.of, data.get("unwatched", ())))
-        data["raised"] = tuple(map(Raised.of, data.get("raised", ())))
-        data["tests"] = tuple(map(Tested.of, data.get("tests", ())))
-        data["crashes"] = tuple(Crash(*crash) for crash in data.get("crashes", ()))
-        data["jobs"] = tuple(Job(*job) for job in data.get("jobs", ()))
-        data["routes"] = tuple(map(Route.of, data.get("routes", ())))
-        data["effects"] = Recorded.of(data["effects"]) if data.get("effects") else None
-        for name in ("written", "fired", "named", "watched"):
-            data[name] = tuple(data[name])
-        for name in ("import_path", "modules", "shadowed", "session", "opened"):
-            data[name] = tuple(data.get(name, ()))
-        return cls(**{name: data[name] for name in cls._fields if name in data})
+        if data["format"] != WIRE_VERSION:
+            raise OtherVersionError
+        return codec.decode(cls, data, trusted=True)
+
+
+class OtherVersionError(ValueError):
+    """The process that wrote a report has another version of freshcheck."""
+
+
+def _dumps(record: Plan | Report) -> str:
+    return json.dumps({"format": WIRE_VERSION, **codec.encode(record)})

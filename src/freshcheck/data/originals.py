@@ -14,13 +14,12 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import psutil
 
-from .. import state
+from .. import codec, state
 from ..config import Config
 from ..errors import NoSandboxError, UsageError
 from ..protocol import ENV_SANDBOX
@@ -33,6 +32,15 @@ from .mysql_snapshots import Snapshots
 from .tree_copy import remove_folder
 
 _LABEL = re.compile(r"freshcheck_[0-9a-f]{16}")
+
+
+@dataclass(frozen=True)
+class _Claim:
+    """The stored record of one command's copies, by which the next can remove them."""
+
+    owner: Identity
+    postgres: dict[str, postgres.Account]  # by the name of each database that was made
+    storage: Path = Path()
 
 
 class Originals:
@@ -71,10 +79,8 @@ class Originals:
             _remove(record, self.storage, self._made, abandoned=False)
 
     def _record(self) -> None:
-        made = {name: asdict(account) for name, account in self._made.items()}
-        owner = Identity.of(psutil.Process())._asdict()
-        data = {"owner": owner, "storage": str(self.storage), "postgres": made}
-        state.save(_record_of(self._config.root, self._label), data)
+        claim = _Claim(Identity.of(psutil.Process()), self._made, self.storage)
+        state.save(_record_of(self._config.root, self._label), codec.encode(claim))
 
     def new_path(self, name: str = "") -> Path:
         return self.folder / f"{next(self._numbers)}{name}"
@@ -167,12 +173,11 @@ def clear_leftovers(root: Path) -> list[str]:
     notes = []
     for record in (state.location(root) / "sandboxes").glob("*.json"):
         try:
-            stored: dict[str, Any] = state.load(record)
-            if _LABEL.fullmatch(record.stem) and not Identity(**stored["owner"]).process():
-                made = {name: postgres.Account(**a) for name, a in stored["postgres"].items()}
-                _remove(record, Path(stored.get("storage", "")), made, abandoned=True)
+            claim = codec.decode(_Claim, state.load(record))
+            if _LABEL.fullmatch(record.stem) and not claim.owner.process():
+                _remove(record, claim.storage, claim.postgres, abandoned=True)
         except UsageError as error:
             notes += [str(error)] if record.exists() else []
-        except (KeyError, TypeError):
+        except codec.MisfitError:
             notes.append(f"{record} is damaged, so the copies that it names were left.")
     return notes

@@ -10,17 +10,17 @@ import contextlib
 import shutil
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from .. import state
+from .. import codec, state
 from ..change.git import DETACHED, Repository
 from ..change.place import Place
 from ..errors import UsageError
 from ..system import disk
 from . import upgrade
-from .records import Evidence, Failure, Record
+from .records import Failure, Record
 
 if sys.platform != "win32":
     import fcntl
@@ -74,7 +74,7 @@ class Store:
             self._load(path)
         except state.NewerFormatError:
             raise
-        except (UsageError, LookupError, TypeError, AttributeError):
+        except (UsageError, codec.MisfitError, LookupError, TypeError, AttributeError):
             self.shared, self._branches = Shared(), {}
             self.damage = f"{path} was damaged, so it proves nothing. It has been started anew."
         self.branch = self._applicable()
@@ -82,16 +82,13 @@ class Store:
 
     def _load(self, path: Path) -> None:
         if not path.exists():
-            self.shared = _decoded(Shared, upgrade.shared_from_snapshots(path.parent))
+            self.shared = codec.decode(Shared, upgrade.shared_from_snapshots(path.parent))
             return
         version, data = state.load_up_to(path, FORMAT)
         if version == 1:
             data = upgrade.from_format_1(data)
-        self.shared = _decoded(Shared, data["shared"])
-        for name, stored in data["branches"].items():
-            branch = self._branches[name] = _decoded(Branch, stored)
-            branch.records = {key: _record(each) for key, each in stored["records"].items()}
-            branch.failures = {key: _decoded(Failure, f) for key, f in stored["failures"].items()}
+        self.shared = codec.decode(Shared, data["shared"])
+        self._branches = codec.decode(dict[str, Branch], data["branches"])
 
     def _applicable(self) -> Branch:
         name, last = self._name, self.shared.branch
@@ -132,8 +129,7 @@ class Store:
         branch.cleared = branch.cleared[-_CLEARED_LIMIT:]
         kept = {n: b for n, b in self._branches.items() if n in known} | {self._name: branch}
         self.shared.branch, self.shared.known = self._name, known
-        branches = {name: asdict(each) for name, each in kept.items()}
-        data = {"shared": asdict(self.shared), "branches": branches}
+        data = codec.encode({"shared": self.shared, "branches": kept})
         folder = state.folder(self._root)
         state.save(folder / _FILE, data, version=FORMAT)
         shutil.rmtree(folder / upgrade.OLD_VERSIONS, ignore_errors=True)
@@ -152,23 +148,6 @@ class Store:
 
 def _latest(entries: dict[str, _T], count: int) -> dict[str, _T]:
     return dict(list(entries.items())[-count:])
-
-
-def _record(data: dict[str, Any]) -> Record:
-    evidence = tuple(_decoded(Evidence, each) for each in data["evidence"])
-    return replace(_decoded(Record, data), evidence=evidence)
-
-
-def _decoded(kind: type[_T], data: dict[str, Any]) -> _T:
-    """Raises TypeError for a value of the wrong type. A missing key takes its default."""
-    blank: Any = kind()
-    values = {}
-    for name in (each.name for each in fields(blank) if each.name in data):
-        value, wanted = data[name], type(getattr(blank, name))
-        values[name] = tuple(value) if wanted is tuple and type(value) is list else value
-        if type(values[name]) is not wanted:
-            raise TypeError(f"not a {kind.__name__}")
-    return kind(**values)
 
 
 def _without_line_ends(content: bytes) -> str:

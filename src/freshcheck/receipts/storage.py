@@ -6,11 +6,11 @@ import contextlib
 import os
 import shlex
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import state
+from .. import codec, state
 from ..config import Config
 from ..errors import UsageError
 from . import digests
@@ -69,14 +69,10 @@ def find(root: Path, which: str | None = None) -> Receipt | None:
 
 
 def load(path: Path) -> Receipt:
-    data = state.load(path)
-    for each in fields(Receipt):
-        kind = type(data.get(each.name, ...)).__name__.removesuffix("Type")
-        if not (str(each.type).startswith(kind) or str(each.type).endswith(kind)):
-            raise UsageError(
-                f"{path} is damaged: `{each.name}` is missing or wrong.", next=f"Delete {path}."
-            )
-    return Receipt(**{each.name: data[each.name] for each in fields(Receipt)})
+    try:
+        return codec.decode(Receipt, state.load(path))
+    except codec.MisfitError as misfit:
+        raise UsageError(f"{path} is damaged: {misfit}.", next=f"Delete {path}.") from None
 
 
 def moved_since(config: Config, receipt: Receipt) -> dict[str, str]:

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from .. import protocol, state
+from .. import codec, protocol, state
 from ..errors import UsageError
 from ..system import envfiles, mailbox
 from . import cmdline, commands, locking, logs
@@ -80,10 +80,7 @@ class Launch(NamedTuple):
         return bool(self.service) and self.role is not LaunchRole.PRIVATE
 
     def save(self) -> Launch:
-        data: dict[str, Any] = self._asdict() | {"inputs": dict(self.inputs)}
-        data |= {key: data[key]._asdict() for key in ("owner", "leader") if data[key]}
-        data |= {key: str(data[key]) for key in ("root", "log", "scratch") if data[key]}
-        state.save(_path(self.root, self.id), data)
+        state.save(_path(self.root, self.id), codec.encode(self))
         return self
 
     def members(self) -> list[psutil.Process]:
@@ -226,17 +223,10 @@ def recorded(root: Path) -> list[Launch]:
     found = []
     for path in state.folder(root, "servers").glob("*.json"):
         # A record may vanish as it is read. A launch with a damaged one is still found by its id.
-        with contextlib.suppress(UsageError, KeyError, TypeError, ValueError):
-            found.append(_decode(state.load(path)))
+        with contextlib.suppress(UsageError, codec.MisfitError):
+            found.append(codec.decode(Launch, state.load(path)))
     # A copied checkout brings the original's records along, and those servers are not its own.
     return sorted((launch for launch in found if launch.root == root), key=lambda launch: launch.at)
-
-
-def _decode(data: dict[str, Any]) -> Launch:
-    data |= {key: Path(data[key]) for key in ("root", "log", "scratch") if data[key]}
-    data |= {key: Identity(**data[key]) for key in ("owner", "leader") if data[key]}
-    data["role"] = LaunchRole(data["role"])
-    return Launch(**data)
 
 
 def _path(root: Path, launch_id: str) -> Path:

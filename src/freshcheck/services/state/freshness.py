@@ -19,6 +19,9 @@ from ..ownership import Server
 from . import hello, old_products, outside, packages, rebuilding
 
 _MOUNT = "Mount the project's .freshcheck folder into the server's root, so that it can report."
+_OTHER_VERSION = Fault(
+    ".", State.UNKNOWN, Cause.VERSION, "the server runs another version of freshcheck"
+)
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,9 @@ def of_answer(
         )
     faults = list(report.faults if report else _from_headers(stamp))
     notes: tuple[str, ...] = ()
-    if server.launch and report and report.launch != server.launch.id:
+    if server.greeting and server.greeting.is_another_version:
+        faults.append(_OTHER_VERSION)
+    elif server.launch and report and report.launch != server.launch.id:
         faults.insert(0, responder_fault(f"pid {report.pid} answered, not the server just started"))
     elif stamp.project != project_id(str(config.tree)):
         if not config.restart_command:
@@ -149,6 +154,8 @@ def remedy(config: Config, fault: Fault) -> str:
     """What clears the fault. Empty where a plain restart does."""
     if fault.cause is Cause.WORKER:
         return "Restart that worker. For a known queue, `freshcheck up --takeover` replaces it."
+    if fault.cause is Cause.VERSION and config.restart_command:
+        return "Install this version of freshcheck in the server's environment, then restart."
     if fault.cause is Cause.COPY and config.restart_command:
         return "Have `restart-command` rebuild or re-sync the server's copy of the tree."
     if fault.cause is Cause.COPY:

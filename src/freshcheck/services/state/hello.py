@@ -28,6 +28,7 @@ class Hello(NamedTuple):
     status: int
     stamp: Stamp | None
     report: Report | None
+    is_another_version: bool = False  # of freshcheck, so its report cannot be read
 
 
 def get(url: str, path: str, timeout: float) -> Hello | None:
@@ -63,7 +64,8 @@ def ask(url: str, root: Path, plan: Plan, timeout: float) -> Hello | None:
             return None
         echoed = answer.header(PROBE_HEADER) == posted.token
         report = posted.report(wait=5 if echoed and answer.status == 200 else 0, finish=5)
-        return Hello(answer.status, report.stamp if report else answer.stamp, report)
+        stamp = report.stamp if report else answer.stamp
+        return Hello(answer.status, stamp, report, posted.met_another_version)
 
 
 def census(url: str, root: Path, first: Report, workers: Collection[int]) -> list[Report]:

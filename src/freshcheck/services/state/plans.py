@@ -7,7 +7,7 @@ import os
 import time
 from pathlib import Path
 
-from ...protocol import PROBE_HEADER, Mark, Plan, Report, Tested
+from ...protocol import PROBE_HEADER, Mark, OtherVersionError, Plan, Report, Tested
 from ...system import mailbox, store
 
 
@@ -17,6 +17,7 @@ class PostedPlan:
     def __init__(self, root: Path, plan: Plan) -> None:
         self.token, self._marks = mailbox.new_token(), plan.marks
         self.header = (PROBE_HEADER, self.token)
+        self.met_another_version = False  # a report came that this version cannot read
         self._stems = [Path(box, self.token) for box in mailbox.boxes(str(root), create=True)]
         text = plan.dumps().encode()
         for stem in self._stems:
@@ -28,10 +29,13 @@ class PostedPlan:
         began = time.monotonic()
         while True:
             report = self.part(self.token)
-            if (report and report.done) or time.monotonic() - began >= (finish if report else wait):
+            if self.met_another_version or (report and report.done):
+                return report
+            waited = time.monotonic() - began
+            if waited >= (finish if report else wait):
                 return report
             # It is nearly always there within a millisecond.
-            time.sleep(min(0.005, 0.0002 + (time.monotonic() - began) / 4))
+            time.sleep(min(0.005, 0.0002 + waited / 4))
 
     def fired(self, report: Report | Tested) -> frozenset[Mark]:
         return frozenset(self._marks[position] for position in report.fired)
@@ -47,8 +51,12 @@ class PostedPlan:
 
     def part(self, ticket: str) -> Report | None:
         for stem in self._stems:
-            with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            try:
                 return Report.loads(stem.with_name(ticket + mailbox.REPORT).read_text())
+            except OtherVersionError:
+                self.met_another_version = True
+            except (OSError, ValueError, KeyError, TypeError):
+                continue
         return None
 
     def close(self) -> None:

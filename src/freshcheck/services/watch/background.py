@@ -11,6 +11,7 @@ from dataclasses import replace
 from ... import state
 from ...config import Config
 from ...errors import UnreachableError
+from ...protocol import WIRE_VERSION
 from ...system import disk
 from .. import boot, launches, locking, logs
 from ..launches import Recipe
@@ -21,10 +22,11 @@ _INCIDENTAL = frozenset({"_", "OLDPWD", "PWD", "SHLVL"})
 
 
 def setup_of(config: Config, recipe: Recipe) -> str:
-    """A digest of the settings and the environment that a server is started with."""
+    """A digest of the runtime, settings and environment that a server is started with."""
     env = sorted(pair for pair in recipe.env.items() if pair[0] not in _INCIDENTAL)
     settings = (config.url, config.build, config.ignore, config.inputs, config.service_commands)
-    return disk.digest(ascii((recipe.command, recipe.folder, env, settings)).encode())
+    setup = (WIRE_VERSION, recipe.command, recipe.folder, env, settings)
+    return disk.digest(ascii(setup).encode())
 
 
 def start(config: Config, recipe: Recipe, timeout: float) -> Server:

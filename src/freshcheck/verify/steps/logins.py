@@ -31,9 +31,9 @@ class DjangoSession:
 
     cookie: str
     key: str = field(repr=False)
-    csrf_header: str = ""  # none from a server that an older freshcheck is attached to
-    csrf_cookie: str = ""  # none if the token is kept in the session
-    csrf_token: str = field(default="", repr=False)
+    csrf_header: str
+    csrf_cookie: str  # none if the token is kept in the session
+    csrf_token: str = field(repr=False)
 
 
 def read_login(config: Config, name: str | None) -> Login | None:
