@@ -2,6 +2,8 @@ import pytest
 
 from freshcheck.config import Config, load_config
 from freshcheck.errors import UsageError
+from freshcheck.setup.settings import editing
+from freshcheck.system.root import input_globs, remembers_requests
 from freshcheck.verify.steps.logins import read_login
 
 EVERY_KEY = """\
@@ -123,7 +125,6 @@ def test_the_own_file_wins_and_flags_win_over_it(root):
         (b"[checks]\nname = 1", "a list of tables"),
         (b'url = "a"\ncommand = oops\n', "line 2"),
         (b'url = "a"\ninputs = [', "line 2"),
-        ('command = "x"'.encode("utf-16"), "UTF-16"),
         ('\ncommand = "é"'.encode("latin-1"), "line 2: not UTF-8"),
     ],
 )
@@ -159,3 +160,19 @@ def test_a_no_break_space_in_a_command_is_named(tmp_path):
     (tmp_path / "freshcheck.toml").write_text('command = "flask\\u00a0run"')
     with pytest.raises(UsageError, match="no-break space"):
         load_config(tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("name", ["freshcheck.toml", "pyproject.toml"])
+def test_settings_are_read_and_edited_in_the_encoding_that_they_have(tmp_path, name, encoding):
+    heading = "[tool.freshcheck]\r\n" if name == "pyproject.toml" else ""
+    text = f'{heading}ignore = ["é"]\r\nremember-requests = false\r\n'
+    (tmp_path / name).write_bytes(text.encode(encoding))
+
+    with editing(tmp_path / name) as table:
+        table["command"] = "serve"
+
+    assert (tmp_path / name).read_bytes() == f'{text}command = "serve"\r\n'.encode(encoding)
+    assert load_config(tmp_path).ignore == ("é",)
+    assert input_globs(str(tmp_path)) == ([], ["é"])
+    assert not remembers_requests(str(tmp_path))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -10,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from . import schema, tables
+from . import schema, tables, texts
 from .errors import UsageError
 from .redaction import Redactor
 from .system import envfiles
@@ -112,7 +111,7 @@ def load_config(start: Path | None = None, **overrides: object) -> Config:
 
 
 def _read_file(file: Path) -> dict[str, Any]:
-    text = _decode(file)
+    text = _read_text(file)
     try:
         table = tables.parse(text)
     except (ValueError, RecursionError) as error:
@@ -147,21 +146,13 @@ def _read_setting(key: str, value: object, place: str, label: str) -> object:
         return schema.read(key, value, _READERS, label, f"For example: {example}")
 
 
-def _decode(file: Path) -> str:
+def _read_text(file: Path) -> str:
     try:
-        content = file.read_bytes()
+        return texts.decode(file.read_bytes(), file)
     except OSError as error:
         raise UsageError(
             f"Cannot read {file}: {error.strerror}.", next="Make it a readable file."
         ) from None
-    # Refused, not decoded: the server's process reads this file too, and only as UTF-8.
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in content[:2]:
-        raise UsageError(f"{file} is saved as UTF-16, and TOML is UTF-8.", next="Save it as UTF-8.")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{file}, line {line}: not UTF-8.", next="Save it as UTF-8.") from None
 
 
 def _place(file: Path, text: str, key: str) -> str:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from .system import disk
+
 if sys.version_info >= (3, 11):
     import tomllib
 else:
@@ -19,7 +21,7 @@ def parse(text: str) -> dict[str, Any]:
 def read(content: bytes | None, *keys: str) -> dict[str, Any]:
     """The table under these keys in another tool's file. It is empty if the file is broken."""
     try:
-        found: Any = parse((content or b"").decode("utf-8-sig"))
+        found: Any = parse(disk.text_of(content or b""))
         for key in keys:
             found = found[key]
     except (ValueError, LookupError, TypeError):

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from ..protocol import Input, Kind, Report
-from ..system import names
+from ..system import disk, names
 
 WATCH = "freshcheck run --watch"
 
@@ -53,7 +53,7 @@ class Reloader:
         """Whether gunicorn's settings file turns this on."""
         for name in self.values("-c") or self.values("--config") or ["gunicorn.conf.py"]:
             if (self.folder / name).is_file():
-                text = (self.folder / name).read_text(errors="replace")
+                text = disk.read_text(str(self.folder / name))
                 return bool(re.search(rf"^{setting}\s*=\s*True", text, re.M))
         return False
 

@@ -23,7 +23,7 @@ import psutil
 
 from .. import codec, protocol, state
 from ..errors import UsageError
-from ..system import envfiles, mailbox
+from ..system import disk, envfiles, mailbox
 from . import cmdline, commands, locking, logs
 from .cmdline import Command
 from .host import interrupts, processes, spawning
@@ -106,7 +106,7 @@ class Launch(NamedTuple):
     def note(self, ending: str) -> str:
         """What a process of this launch left in the mailbox."""
         try:
-            return Path(mailbox.user_box(), self.id + ending).read_text(errors="replace")
+            return disk.read_text(os.path.join(mailbox.user_box(), self.id + ending))
         except OSError:
             return ""
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +13,7 @@ from typing import Any
 
 import tomlkit
 
+from .. import texts
 from ..client import origins, variables
 from ..config import Config
 from ..errors import UsageError
@@ -39,18 +40,20 @@ _NAMES_A_FILE = {
 def editing(file: Path) -> Iterator[Any]:
     """freshcheck's table in `file`, which is made if need be and written when the block ends."""
     original = file.read_bytes() if file.exists() else b""
-    bom = codecs.BOM_UTF8 if original.startswith(codecs.BOM_UTF8) else b""
+    old_text = texts.decode(original, file)
     try:
-        document = tomlkit.parse(original.decode("utf-8-sig").replace("\r\n", "\n"))
+        document = tomlkit.parse(old_text.replace("\r\n", "\n"))
     except ValueError as error:
-        raise UsageError(f"{file} is not valid UTF-8 TOML: {error}", next="Fix the file.") from None
+        raise UsageError(f"{file} is not valid TOML: {error}", next="Fix the file.") from None
     table: Any = document
     if file.name == "pyproject.toml":
         tools = document.setdefault("tool", tomlkit.table(is_super_table=True))
         table = tools.setdefault("freshcheck", tomlkit.table())
     yield table
     text = tomlkit.dumps(document)
-    content = bom + (text.replace("\n", "\r\n") if b"\r\n" in original else text).encode()
+    if "\r\n" in old_text:
+        text = text.replace("\n", "\r\n")
+    content = text.encode(json.detect_encoding(original))
     if content != original:
         store.rewrite(str(file), content)
 

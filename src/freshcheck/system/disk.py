@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import stat
 import sys
@@ -132,9 +133,12 @@ def read(path: str) -> bytes | None:
 
 def read_text(path: str) -> str:
     """A text file as people save it, with any BOM and line ending. Empty if it is unreadable."""
-    raw = read(path) or b""
-    encoding = "utf-16" if raw.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    return raw.decode(encoding, "replace").replace("\r\n", "\n").replace("\r", "\n")
+    return text_of(read(path) or b"", "replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def text_of(content: bytes, errors: str = "strict") -> str:
+    """A file's content as text: UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+    return content.decode(json.detect_encoding(content), errors)
 
 
 class Disk:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from . import disk
 
-_TABLE = re.compile(rb"""^\s*\[*\s*["']?tool["']?\s*\.\s*["']?freshcheck["']?\s*[\].=]""", re.M)
+_TABLE = re.compile(r"""^\s*\[*\s*["']?tool["']?\s*\.\s*["']?freshcheck["']?\s*[\].=]""", re.M)
 
 
 def find_root(start: str) -> str:
@@ -36,9 +36,7 @@ def settings_file(folder: str) -> str | None:
     if disk.status_of(own):
         return own
     shared = os.path.join(folder, "pyproject.toml")
-    content = (disk.read(shared) or b"").removeprefix(b"\xef\xbb\xbf")
-    # Dropping NULs finds the table in a UTF-16 file, so that the encoding gets reported.
-    return shared if _TABLE.search(content.replace(b"\0", b"").lstrip(b"\xff\xfe")) else None
+    return shared if _TABLE.search(disk.read_text(shared)) else None
 
 
 def project_id(root: str) -> str:
@@ -58,8 +56,8 @@ def input_globs(root: str) -> tuple[list[str], list[str]]:
 def remembers_requests(root: str) -> bool:
     """The `remember-requests` setting, read without the cost of a TOML parser."""
     path = settings_file(root)
-    text = (disk.read(path) or b"") if path else b""
-    return not re.search(rb"""(?m)^[^#\n]*remember-requests["']?\s*=\s*false""", text)
+    text = disk.read_text(path) if path else ""
+    return not re.search(r"""(?m)^[^#\n]*remember-requests["']?\s*=\s*false""", text)
 
 
 def _strings(value: object) -> list[str]:

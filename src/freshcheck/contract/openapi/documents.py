@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from ... import texts
 from ...errors import UsageError
 from . import yaml_values
 
@@ -17,7 +18,7 @@ _FIX = "Fix the description."
 
 def parse(content: bytes, name: str) -> Any:
     """Without a suffix, as in a server's path, the content decides between JSON and YAML."""
-    text = _decode(content, name)
+    text = texts.decode(content, name)
     try:
         if not (name.lower().endswith(".json") or text.lstrip().startswith(("{", "["))):
             return _parse_yaml(text, name)
@@ -32,16 +33,6 @@ def parse(content: bytes, name: str) -> Any:
         raise UsageError(f"{name} is nested too deeply.", next=_FIX) from None
     except ValueError as error:
         raise UsageError(f"{name}: {str(error).partition(';')[0]}.", next=_FIX) from None
-
-
-def _decode(content: bytes, name: str) -> str:
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise UsageError(
-            f"{name}, line {line}: not {error.encoding.upper()}.", next="Save it as UTF-8."
-        ) from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
