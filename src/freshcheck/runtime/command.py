@@ -12,7 +12,7 @@ from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from ..system import disk, mailbox, names
-from . import guard
+from . import guard, queues
 from .canary import tracing
 from .ledger import bytecode
 from .process import Process
@@ -27,6 +27,7 @@ def follow(process: Process, token: str) -> None:
     work = Work(process, mailbox.new_ticket(token), whole_process=True)
     if work.trace is None:
         return
+    guard.quietly(process.ledger, queues.install)
     tracing.trace_everything(work.trace)
     work.trace.on_news = partial(_report_news, work)
     os.register_at_fork(after_in_child=partial(setattr, work.trace, "on_news", work.answered))

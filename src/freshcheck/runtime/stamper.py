@@ -71,6 +71,12 @@ def is_local_cgi(environ: Mapping[str, Any]) -> bool:
     return is_local(environ.get("REMOTE_ADDR"), lambda name: environ.get(_cgi_name(name)))
 
 
+def _follow_jobs() -> None:
+    from . import queues  # not at the top: a server that is never probed does without it
+
+    queues.install()
+
+
 def _path_of(request: Mapping[str, Any]) -> str:
     return str(request.get("PATH_INFO") or request.get("path"))
 
@@ -107,6 +113,8 @@ class Stamper:
         if work and request and not work.has_plan and HELLO_PATH in _path_of(request):
             # Its sender gave up during the boot, or cannot share a plan. It is not the app's.
             work.plan = Plan(hello=True)
+        if work and work.trace:
+            guard.quietly(self._process.ledger, _follow_jobs)
         served = self._process.request_began(None if work and work.plan.hello else request or {})
         # An inner middleware knows a probe by its trace.
         if self._memory and served and request and not work and not tracing.current.get(None):

@@ -92,17 +92,15 @@ class Work:
                 self._routes = route_table(process.ledger.zones)
             return
         # Not at the top: a server that is never probed does without them.
-        from .adapters import install_queues
-        from .canary.propagation import propagating
         from .crashes.log import CrashLog
         from .effects import recording
+        from .following import following
 
-        install_queues()
         self._crashes = CrashLog(process.ledger, self._report_crash)
         self.trace = tracing.Trace(self._crashes, self.token)
         self._recorded = self._undo.enter_context(recording(process, self.trace))
         if not self._is_whole_process:
-            self._undo.enter_context(propagating())
+            self._undo.enter_context(following())
         if self.plan.marks:
             from .canary.arming import armed
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from ..adapters.registry import when_imported
+from ..import_hooks import when_imported
 
 #: Patches a module, and leaves on the stack what takes the patch back.
 Hook = Callable[[Any, contextlib.ExitStack], None]

@@ -16,7 +16,7 @@ from typing import Any
 
 from ...protocol import FILE, SETTING, Anchor, Mark
 from .. import guard
-from ..adapters.registry import when_imported
+from ..import_hooks import when_imported
 from ..zones import Zones
 from . import patching, tracing
 

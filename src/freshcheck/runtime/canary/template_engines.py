@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...protocol import Mark
-from ..adapters import django_templates, jinja_templates
-from ..adapters.registry import when_imported
+from ..import_hooks import when_imported
 from ..ledger.entries import Grip
 from ..ledger.ledger import Ledger
+from . import django_templates, jinja_templates
 from .templates import MarkedTemplates
 
 _ENGINES: tuple[Any, ...] = (django_templates, jinja_templates)

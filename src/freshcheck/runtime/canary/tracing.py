@@ -1,7 +1,7 @@
 """Follows the probe's request wherever it runs, so that a canary fires for that request alone.
 
 A context variable goes along into tasks, anyio's threads and Django's bridge by itself. Where it
-does not, `propagation` takes it across.
+does not, `runtime/following/` takes it across.
 """
 
 from __future__ import annotations

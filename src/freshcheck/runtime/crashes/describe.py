@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import traceback
 from collections.abc import Iterator
+from types import FrameType
+from typing import Any
 
 from ...protocol import Crash
-from ..adapters import django_templates, jinja_templates
 from ..zones import Zone, Zones
 
 _MESSAGE_LIMIT = 4000
@@ -53,11 +54,36 @@ def _related(error: BaseException, seen: set[int]) -> Iterator[BaseException]:
 def _frames(error: BaseException) -> Iterator[tuple[str, int, str]]:
     """File, line and function, outermost first. A template's line has no function."""
     for frame, line in traceback.walk_tb(error.__traceback__):
-        position = django_templates.position_in(frame) or jinja_templates.position_in(frame, line)
+        position = _in_django_template(frame) or _in_jinja_template(frame, line)
         if position:
             yield *position, ""
         else:
             yield frame.f_code.co_filename, line or 0, frame.f_code.co_name
+
+
+def _in_django_template(frame: FrameType) -> tuple[str, int] | None:
+    """The template and the line that a frame of Django's is rendering or parsing."""
+    if frame.f_globals.get("__name__") != "django.template.base":
+        return None
+    owner: Any = frame.f_locals.get("self")
+    try:
+        if frame.f_code.co_name == "render_annotated":
+            return str(owner.origin.name), owner.token.lineno
+        if frame.f_code.co_name == "parse":
+            return str(owner.origin.name), frame.f_locals["token"].lineno
+    except (AttributeError, KeyError):
+        pass
+    return None
+
+
+def _in_jinja_template(frame: FrameType, line: int) -> tuple[str, int] | None:
+    """The template and its line, if the frame is a template's."""
+    if "__jinja_exception__" in frame.f_globals:  # Jinja has rewritten the traceback
+        return frame.f_code.co_filename, line
+    template = frame.f_globals.get("__jinja_template__")
+    if template is None:
+        return None
+    return str(template.filename), template.get_corresponding_lineno(line)
 
 
 def _message(error: BaseException) -> str:

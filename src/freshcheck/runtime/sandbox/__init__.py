@@ -12,7 +12,7 @@ import sys
 from functools import partial
 from typing import Any
 
-from ..adapters.registry import Patch, when_imported
+from ..import_hooks import Patch, when_imported
 from . import (
     files,
     mail,

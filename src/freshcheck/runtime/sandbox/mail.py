@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ..adapters.registry import Patches
+from ..import_hooks import Patches
 from .line import ask
 
 _FEATURES = [

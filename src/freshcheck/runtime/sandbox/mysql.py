@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from ..adapters.registry import Patches
+from ..import_hooks import Patches
 from .line import ask
 
 # mysqlclient's positional arguments, and its other spellings of two of them.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from ..adapters.registry import Patch, Patches
+from ..import_hooks import Patch, Patches
 from .line import ask
 
 

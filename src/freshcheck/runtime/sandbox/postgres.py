@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from ..adapters.registry import Patches
+from ..import_hooks import Patches
 from .line import ask
 
 _SOCKET = "/.s.PGSQL."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from ..adapters.registry import Patches
+from ..import_hooks import Patches
 from .line import ask
 
 

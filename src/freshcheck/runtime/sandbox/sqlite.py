@@ -7,7 +7,7 @@ import os
 import sys
 from typing import Any
 
-from ..adapters.registry import Patches, when_imported
+from ..import_hooks import Patches, when_imported
 from .line import ask
 
 

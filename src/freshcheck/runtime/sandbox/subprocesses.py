@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...protocol import ENV_SANDBOX
-from ..adapters.registry import Patches
+from ..import_hooks import Patches
 from .line import ADDRESS
 
 _BOOTSTRAP = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "bootstrap")

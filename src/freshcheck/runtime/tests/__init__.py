@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from ..adapters.registry import when_imported
+from ..import_hooks import when_imported
 from ..work import Work
 from ..zones import Zones
 from . import in_pytest, in_unittest
