@@ -201,8 +201,8 @@ def test_attached_and_added_give_one_stamp(project, kind):
 
 
 PACKAGE = REPOSITORY / "src" / "freshcheck"
-PACKAGES = ["attach", "runtime", "system"]
-MODULES = ["__init__", "asgi", "codec", "django", "protocol", "redaction", "stamp", "wsgi"]
+PACKAGES = ["attach", "redaction", "runtime", "system"]
+MODULES = ["__init__", "asgi", "codec", "django", "protocol", "stamp", "wsgi"]
 GUESTS = PACKAGES + MODULES
 
 

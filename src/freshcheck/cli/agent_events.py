@@ -21,7 +21,7 @@ from ..receipts import pending
 from ..receipts.pending import Pending
 from ..system import disk
 from ..system.root import configured_root, git_root
-from . import hook_formats
+from . import checkout, hook_formats
 from .hook_formats import Event
 from .terminal import plain, print_json, print_lines
 
@@ -152,4 +152,5 @@ def _config(project: Path | None, event: Event) -> Config:
     folders = [each for each in given if isinstance(each, str) and os.path.isdir(each)]
     roots = (find(folder) for folder in folders for find in (configured_root, git_root))
     root = next(filter(None, roots), folders[-1] if folders else ".")
+    checkout.choose(project or root)
     return load_config(project or Path(root))

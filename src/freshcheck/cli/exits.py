@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -10,8 +11,7 @@ import click
 from ..config import Config, load_redactor
 from ..errors import FreshcheckError, StrangerError, UnreachableError
 from ..redaction import Redactor
-from ..system.root import find_root
-from . import terminal
+from . import checkout, terminal
 
 CODES = {"verified": 0, "fresh": 0, "failed": 1, "stale": 3, "unproven": 4, "unreachable": 5}
 BAD_USAGE = 2
@@ -44,10 +44,10 @@ def report_error(error: Exception, *, as_json: bool) -> int:
 
 
 def _redactor() -> Redactor:
-    try:
-        return load_redactor(Config(Path(find_root(os.getcwd()))))
-    except OSError:  # the current folder was deleted, which may be the error to report
-        return Redactor(environ=os.environ.items())
+    if root := checkout.root():
+        with contextlib.suppress(OSError):
+            return load_redactor(Config(Path(root)))
+    return Redactor(environ=os.environ.items())
 
 
 def error_json(message: str, advice: str) -> dict[str, object]:

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import click
 
+from . import checkout
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -21,6 +23,14 @@ def _all(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
+class _Project(click.Path):
+    """The folder of `--project`. It is chosen before it is checked, so an error is about it too."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        checkout.choose(value)
+        return super().convert(value, param, ctx)
+
+
 #: For a command whose arguments are another program's.
 PASS_THROUGH = {"allow_interspersed_args": False}
 
@@ -29,9 +39,9 @@ url = click.option("--url", metavar="URL", help="Where the server listens.")
 _project = partial(
     click.option, "--project", help="The project's folder, if it is not around the current one."
 )
-project = _project(type=click.Path(exists=True, file_okay=False, path_type=Path))
+project = _project(type=_Project(exists=True, file_okay=False, path_type=Path))
 #: Click refuses with 2, which Claude Code takes for "keep working".
-unchecked_project = _project(type=click.Path(readable=False, path_type=Path))
+unchecked_project = _project(type=_Project(readable=False, path_type=Path))
 takeover = click.option(
     "--takeover", is_flag=True, help="Replace a server that sits in a terminal or a debugger."
 )

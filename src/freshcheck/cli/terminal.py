@@ -10,6 +10,8 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from . import checkout
+
 _COLOURS = {"verified": 32, "fresh": 32, "failed": 31, "stale": 31, "unreachable": 31, "error": 31}
 _COLOURS |= {"unproven": 33, "unknown": 33, "bold": 1, "dim": 2}
 _STYLING = re.compile(r"\x1b\[[0-9;]*m")
@@ -59,7 +61,7 @@ def print_lines(lines: Iterable[str], *, error: bool = False) -> None:
 
 
 def print_json(data: Mapping[str, Any]) -> None:
-    print_lines([json.dumps({"schema": 1, **data})])
+    print_lines([json.dumps({"schema": 1, "root": checkout.root(), **data})])
 
 
 def print_error(message: str, advice: str = "") -> None:

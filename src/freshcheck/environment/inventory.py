@@ -155,7 +155,7 @@ def read_saved(path: Path) -> Facts:
             f"{path} is truncated, or is neither a receipt nor the output of `env --json`.",
             next="Save one with `freshcheck env --json > FILE`.",
         ) from None
-    return {key: value for key, value in facts.items() if key not in ("schema", "next")}
+    return {key: value for key, value in facts.items() if key not in ("schema", "root", "next")}
 
 
 def differences(before: Facts, after: Facts) -> list[FactChange]:
