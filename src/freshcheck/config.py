@@ -40,6 +40,7 @@ class Config:
     ignore: tuple[str, ...] = _key((), schema.texts, '["generated/**"]')
     build: str | tuple[str, ...] | None = _key(None, schema.command, '"make"')
     reset: str | tuple[str, ...] | None = _key(None, schema.command, '"./reset-db.sh"')
+    test: str | tuple[str, ...] | None = _key(None, schema.command, '"pytest"')
     restart_command: str | tuple[str, ...] | None = _key(
         None, schema.command, '"docker restart web"'
     )

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import enum
 import json
+import os
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -203,6 +204,13 @@ class Tested(NamedTuple):
     error: str
     fired: tuple[int, ...]  # positions in the plan's marks
     raised: tuple[Raised, ...]
+    began: float  # by `ticks`
+    ended: float
+
+
+def ticks() -> float:
+    """Seconds, on a clock that all processes share and that freezegun leaves alone."""
+    return os.times().elapsed
 
 
 class Job(NamedTuple):
@@ -299,6 +307,7 @@ class Report(NamedTuple):
     jobs: tuple[Job, ...] = ()
     raised: tuple[Raised, ...] = ()
     tests: tuple[Tested, ...] = ()
+    is_a_test_run: bool = False  # pytest or unittest has looked for tests, and may have found none
     broke_import: bool = False  # a crash came from importing one of the project's modules
     unserved: bool = False  # no request has reached the app, in any process of its launch
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from ..errors import StrangerError, UnreachableError, UsageError
+from ..evidence.observation import Observation, Result
 from ..evidence.verdict import Ground, Require, Verdict
 from ..invocation import Invocation
 from ..services import commands
@@ -110,7 +111,9 @@ class _Round:
                     self._run.look()
             if not self._done:
                 self._run.object(Ground.INCONCLUSIVE)
-            whole = self._run.conclude("check", self._redactor).redacted(self._redactor)
+            passed = [each for each in self._done.values() if each.verdict is Verdict.VERIFIED]
+            whole = self._run.conclude("check", self._redactor, [*map(observation_of, passed)])
+            whole = whole.redacted(self._redactor)
             self._run.close()  # before the services that the server may need
         return sum_up(whole, (*self._done.values(), *skipped), self._failure)
 
@@ -187,6 +190,14 @@ class _Round:
         result = result.redacted(scenario.redactor(run.invocation))
         reason = "" if result.verdict is Verdict.VERIFIED else result.summary
         return Checked(check.name, check.kind, result.verdict, reason, result.log, result)
+
+
+def observation_of(checked: Checked) -> Observation:
+    """Of the check as a whole, for a failure that stands until this very check passes."""
+    name, again = f"check {checked.name}", ("check", checked.name)
+    if checked.verdict is Verdict.VERIFIED:
+        return Observation(name, name, Result.PASSED)
+    return Observation(name, name, Result.BROKE, checked.problems[0], again=again)
 
 
 def _needs_the_server(check: Check) -> bool:

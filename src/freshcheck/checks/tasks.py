@@ -31,7 +31,7 @@ class TaskResult:
 def run_task(config: Config, check: Check, url: str | None, env: Mapping[str, str]) -> TaskResult:
     assert check.run
     limit = check.timeout or TASK_LIMIT
-    code, log, _ = tasks.run(config, check.run, {**env, "CI": "true"}, limit, url=url)
+    code, log, *_ = tasks.run(config, check.run, {**env, "CI": "true"}, limit, url=url)
     reason = f"did not finish in {limit:g} s" if code is None else f"exited with {code}"
     return TaskResult(code == 0, "" if code == 0 else reason, log)
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from ..errors import UsageError
 from ..explore import diff
 from ..explore.result import REACHED
 from . import options, terminal
@@ -16,21 +15,7 @@ from .report import diff as report
 
 
 @click.command("diff")
-@click.option(
-    "--as",
-    "login",
-    multiple=True,
-    metavar="NAME",
-    help="Log in first: a declared login, or a Django username. Repeat it to try other users too.",
-)
-@click.option(
-    "-H", "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="Add a header."
-)
-@options.base
-@options.server
-@options.location
-@options.as_json
-@click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
+@options.search
 def diff_command(as_json: bool, markdown: bool, **flags: Any) -> int:
     """Find requests that reach the edit, and show what changed in their answers and effects.
 
@@ -43,8 +28,7 @@ def diff_command(as_json: bool, markdown: bool, **flags: Any) -> int:
 
     Exits with 1 if a request that worked now crashes, else 4 if a place was not reached, else 0.
     """
-    if as_json and markdown:
-        raise UsageError("--json and --markdown cannot go together.", next="Leave one out.")
+    options.require_one_format(as_json, markdown)
     progress = ProgressLine("places reached")
     try:
         result = diff(progress=progress.show, **flags)

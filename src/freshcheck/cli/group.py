@@ -11,7 +11,8 @@ from .. import __version__
 #: Each command's line in `--help`, under its heading. Its module has the same name.
 GROUPS = {
     "Every day": {
-        "init": "Find the app, save how to start it, and print a first probe.",
+        "init": "Find the app, save how to start it, and how to test it.",
+        "verify": "Prove the whole change: run its tests, and find requests that reach the rest.",
         "diff": "Find requests that reach the edit, and show what changed in their answers.",
         "probe": "Restart the server, send a request, and prove that it ran the edit.",
         "proof": "Say which parts of the whole change are proven, and which are open.",

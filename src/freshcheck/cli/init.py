@@ -32,7 +32,7 @@ def init(
     command: str | None,
     as_json: bool,
 ) -> int:
-    """Find the app and how to start it, save that, and print a first probe to try.
+    """Find the app, how to start it and how to test it, save that, and print a first probe to try.
 
     It reads the source to find the app. An existing setting is replaced only by its flag.
     """
@@ -46,8 +46,9 @@ def init(
     if as_json:
         print_json(done.to_json())
         return 0
-    rows = [("found", done.chosen.app), ("run by", done.chosen.runner.name)] if done.chosen else []
-    rows.append(("command", done.command))
+    rows: list[tuple[str, object]] = []
+    rows += [("found", done.chosen.app), ("run by", done.chosen.runner.name)] if done.chosen else []
+    rows += [row for row in (("command", done.command), ("test", done.test)) if row[1]]
     rows += [("wrote", os.path.relpath(path)) for path in done.written]
     rows += [] if done.file in done.written else [("kept", os.path.relpath(done.file))]
     lines = [f"{label:<8} {plain(text)}" for label, text in rows]

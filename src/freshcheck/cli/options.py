@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
+from ..errors import UsageError
 from . import checkout
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -131,6 +132,30 @@ proof = _all(
     click.option("--canary", multiple=True, metavar="PATH:LINE|NAME", help="This one must fire."),
     base,
 )
+
+#: The flags of `diff` and `verify`.
+search = _all(
+    click.option(
+        "--as",
+        "login",
+        multiple=True,
+        metavar="NAME",
+        help="Log in first: a declared login, or a Django username. Repeat it for other users.",
+    ),
+    click.option(
+        "-H", "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="Add a header."
+    ),
+    base,
+    server,
+    location,
+    as_json,
+    click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request."),
+)
+
+
+def require_one_format(as_json: bool, markdown: bool) -> None:
+    if as_json and markdown:
+        raise UsageError("--json and --markdown cannot go together.", next="Leave one out.")
 
 
 def words(parameter: click.Parameter, value: object) -> list[str]:

@@ -30,6 +30,11 @@ class ProgressLine:
         else:
             terminal.say(text)
 
+    def say(self, doing: str) -> None:
+        """For a step that cannot be counted. It is shown at once, but only on a terminal."""
+        if self._in_place:
+            self._rewrite(terminal.plain(doing)[:79])
+
     def clear(self) -> None:
         if self._width:
             self._rewrite("")

@@ -14,7 +14,7 @@ import re
 import socket
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -22,7 +22,7 @@ import psutil
 
 from ..config import Config
 from ..errors import UsageError
-from ..protocol import ENV_SANDBOX
+from ..protocol import ENV_SANDBOX, ticks
 from ..services.host import linux, ports, processes
 from ..services.host.seccomp import Attempt, Signal, Write
 from ..system import disk, hosts
@@ -43,6 +43,7 @@ _DNS = 53
 class Refusal:
     what: str  # follows "The sandbox refused"
     entry: str = ""  # for `sandbox-allow`; empty if nothing can allow it
+    at: float = field(default_factory=ticks, compare=False)
 
 
 class RefusedError(Exception):

@@ -22,7 +22,7 @@ def lines(config: Config) -> list[str]:
     if drifted := [each["name"] for each in facts["lock_mismatches"]]:
         found.append(f"Not installed as locked: {', '.join(drifted[:_NAMED])}")
     found.append(_server(config))
-    found.append("After an edit, run `freshcheck diff`, then the `freshcheck probe` it prints.")
+    found.append("After an edit, run `freshcheck verify`, and do what its `next:` says.")
     return list(map(load_redactor(config).text, found))
 
 

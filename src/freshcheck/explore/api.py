@@ -4,35 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ..change.place import Place, PlaceKind
 from ..change.reading import has_moved
-from ..client.flags import build_request
-from ..config import Config
-from ..data.permissions import Allowed
-from ..errors import NoSandboxError, StrangerError, UnreachableError, UsageError
-from ..evidence.verdict import Ground, Require
-from ..invocation import Invocation, Strings, many
-from ..proof import known_requests
+from ..errors import NoSandboxError, StrangerError, UnreachableError
+from ..evidence.verdict import Ground
+from ..invocation import Invocation, Strings
 from ..proof.api import read_proof
 from ..services.server_options import Restart, ServerOptions
 from ..stamp import State
-from ..verify import advice, baseline, hazards
+from ..verify import advice, baseline
 from ..verify.result import result_of_error
 from ..verify.route_table import RouteTable
 from ..verify.run import Run
-from ..verify.scenario import Demands, Login
-from ..verify.steps.logins import read_login
 from ..verify.time_limit import TimeLimit
 from . import comparing, history
 from .candidate import Candidate, Source
 from .conclusion import Conclusion
+from .orders import Orders
 from .result import REACHED, DiffResult
 from .search import Progress, Search
 from .sender import Sender
+from .wanted import Wanted
 
 
 def diff(
@@ -59,48 +54,23 @@ def diff(
     `freshcheck.errors.UsageError`.
     """
     invocation = Invocation.here(root, url=url, command=command)
-    config = invocation.config
     options = ServerOptions.of(restart, isolated, takeover, keep, timeout, sandbox, empty)
-    given_logins = [] if login is None else list(many(login))
-    logins = read_logins(config, given_logins)
-    given = build_request(invocation, "/", headers=many(headers))
-    # What `sandbox-allow` opens on this machine is real, so a write to it has to be asked for.
-    may_write = options.is_sandboxed(config) or not (
-        options.accepts_real_data or Allowed(config).has_local_data
-    )
-    if not options.accepts_real_data:
-        options = replace(options, sandbox=True)
-    if not may_write and any(hazards.overrides_method(*header) for header in given.headers):
-        raise UsageError("That header would make a write of every GET.", next="Add --sandbox.")
-    proof = read_proof(config, base=base)
+    proof = read_proof(invocation.config, base=base)
+    given = {"--url": url, "--command": command}
+    orders = Orders.of(invocation, options, proof, login, headers, base, given)
     if not proof.in_git:
         return DiffResult("unproven", "Outside git there is no change to look for.", proof.next)
-    # Work that was committed since `hook start` is still open.
-    base = base or next((each.base[:12] for each in proof.unsettled if each.base), None)
-    values = {"--base": base, "--url": url, "--command": _as_text(command)}
-    switches = {"--isolated": isolated, "--empty": empty, "--sandbox": sandbox and not empty}
-    flags = [word for flag, value in values.items() if value is not None for word in (flag, value)]
-    flags += [
-        flag for flag, is_on in (switches | {"--no-sandbox": sandbox is False}).items() if is_on
-    ]
-    flags += ["--timeout", f"{timeout:g}"] if timeout > ServerOptions.timeout else []
     try:
-        with Run(invocation, options, Demands(Require.NONE, base=base)) as run:
+        with orders.run() as run:
             if not run.target.edit:
                 return _NO_CHANGE
-            run.seen.secrets.update(given.secrets)
-            shared = tuple(("headers", header) for header in many(headers))
             baseline.begin(run.open(), run.change)
             run.start()
-            sender = Sender(run, logins, shared, TimeLimit(timeout), may_write=may_write)
-            with contextlib.closing(sender):
-                return explore(run, sender, given_logins, flags, progress)
+            return explore(run, orders, route_table(run), progress)
     except NoSandboxError as error:
-        redactor = invocation.redactor(given.secrets)
-        step = f"{error.next.replace(', or use --no-sandbox', '')} {_WITHOUT_A_SANDBOX}".strip()
-        raise NoSandboxError(redactor.text(str(error)), next=redactor.text(step)) from None
+        raise orders.explained(error) from None
     except (UnreachableError, StrangerError) as error:
-        failure = result_of_error(error).redacted(invocation.redactor(given.secrets))
+        failure = result_of_error(error).redacted(orders.redactor())
         return DiffResult(
             failure.verdict.value,
             failure.summary,
@@ -110,31 +80,39 @@ def diff(
         )
 
 
-_WITHOUT_A_SANDBOX = (
-    "Or, with --no-sandbox, `diff` sends GETs to your real data, for routes that lead to the edit."
-)
 _NO_CHANGE = DiffResult(
     REACHED, "There is no change to look for.", "If the edit is committed, add --base HEAD~1."
 )
 
 
-def _as_text(command: Strings | None) -> str | None:
-    return command if command is None or isinstance(command, str) else shlex.join(command)
-
-
-def read_logins(config: Config, names: Sequence[str]) -> dict[str, Login | None]:
-    """By their names: those given, or else the `login` setting's, and then no login at all."""
-    return {name: read_login(config, name) for name in (*(names or [config.login or ""]), "")}
+def route_table(run: Run) -> RouteTable:
+    """Asking may make the app import its views, so ask before anything is timed."""
+    return RouteTable.of(run.server, run.config.root, run.session.options.timeout)
 
 
 def explore(
-    run: Run, sender: Sender, given_logins: Sequence[str], flags: Sequence[str], progress: Progress
+    run: Run, orders: Orders, table: RouteTable, progress: Progress, also: Sequence[Place] = ()
 ) -> DiffResult:
-    """Search and compare in a run that has started. `flags` go into each printed probe."""
+    """Search and compare in a run that has started.
+
+    It looks for the open places, or else for the edit. With `also`, it looks for no place that is
+    proven, but still compares the routes that lead to those.
+    """
+    limit = TimeLimit(orders.timeout)
+    sender = Sender(run, orders.logins, orders.shared, limit, may_write=orders.may_write)
+    with contextlib.closing(sender):
+        return _explore(run, sender, orders, table, progress, also)
+
+
+def _explore(
+    run: Run,
+    sender: Sender,
+    orders: Orders,
+    table: RouteTable,
+    progress: Progress,
+    also: Sequence[Place],
+) -> DiffResult:
     config = run.config
-    # Its first request may be the one that makes the app import its views, which is part of a boot.
-    with sender.limit.paused():
-        table = RouteTable.of(run.server, config.root, run.session.options.timeout)
     run.look()
     if stale := _stale(run):
         return stale
@@ -144,12 +122,12 @@ def explore(
             "The server is not attached, so no canary can say which request reaches the edit.",
             "Let freshcheck start it, or add the middleware. `freshcheck doctor` says how.",
         )
-    places = _places(run)
+    places, wanted = _places(run, also)
     if not places:
         return replace(_NO_CHANGE, notes=tuple(run.seen.notes))
     for name in sender.logins:
         sender.visitor(name)
-    search = Search(run, sender, places, table)
+    search = Search(run, sender, places, wanted, table)
     home = Candidate("GET", "/", source=Source.SERVED)
     for candidate in (*history.candidates(config), *search.assets.guesses(), home):
         search.frontier.add(candidate)
@@ -164,26 +142,26 @@ def explore(
         return DiffResult("unproven", "The tree changed during the search.", step)
     redactor = run.invocation.redactor()
     redactor.suspect(*run.seen.secrets)
-    conclusion = Conclusion(run, sender, search, table, redactor, given_logins, flags)
+    conclusion = Conclusion(run, sender, search, table, redactor, orders.given_logins, orders.flags)
     result = conclusion.result(places, compared)
     conclusion.record_failures(compared)
-    for request in reversed(result.requests):
-        path = request.path if request.method == "GET" else ""
-        if request.probe:
-            known_requests.remember(config.root, request.places, path, request.probe)
+    conclusion.remember(result)
     return result
 
 
-def _places(run: Run) -> list[Place]:
-    """Those that are open, or else the edit. Migrations and unread files are left out."""
+def _places(run: Run, also: Sequence[Place]) -> tuple[list[Place], Wanted]:
+    """Migrations and unread files are left out."""
     target = run.target.served(run.seen, None)
-    places = target.left_open() or target.edit
-    if paths := [place.path for place in places if place.kind is PlaceKind.MIGRATION]:
+    sought = target.left_open() or ([] if also else target.edit)
+    if paths := [place.path for place in sought if place.kind is PlaceKind.MIGRATION]:
         more = f", nor {len(paths) - 1} more" if len(paths) > 1 else ""
         run.seen.note(
             f"No request runs the migration {paths[0]}{more}. Migrate, and run any probe."
         )
-    return [place for place in places if place.kind is not PlaceKind.MIGRATION]
+    sought = [place for place in sought if place.kind is not PlaceKind.MIGRATION]
+    wanted = Wanted(sought, target.unsettled)
+    others = {place.id for place in also if place.kind is not PlaceKind.MIGRATION}
+    return [*sought, *(p for p in target.places if p.id in others and p not in wanted)], wanted
 
 
 def _stale(run: Run) -> DiffResult | None:

@@ -11,7 +11,7 @@ from ..effects import EffectDifference
 from ..effects.statements import WHERE
 from ..expect.diff import Difference
 from ..proof.book import Batch
-from ..protocol import Mark
+from ..proof.searches import Searches
 from ..redaction import MASK, Redactor, is_secret, without_tokens
 from ..verify import observing
 from ..verify.exchange import Answer
@@ -47,12 +47,12 @@ class Conclusion:
 
     def result(self, places: Sequence[Place], compared: Sequence[Compared]) -> DiffResult:
         requests = tuple(self._requests(compared))
-        reached = {place.id for each in requests for place in each.places}
+        reached = {p.id for each in requests for p in (each.proves if each.probe else each.places)}
         misses = Misses(self.run, self.search, self.table, self.sender, compared)
         missed = tuple(
             Unreached(place, misses.routes(place), self.redactor.text(misses.advice(place)))
             for place in places
-            if place.id not in reached
+            if place in self.search.wanted and place.id not in reached
         )
         commands = " ".join(each.command for each in requests)
         if names := [name for name in self._variables.values() if f"${{{name}}}" in commands]:
@@ -105,8 +105,8 @@ class Conclusion:
         shown: set[object] = set()
         run: set[object] = set()
         for each, request in described:
-            marks: set[Mark] = {c.mark for place in request.places for c in place.canaries}
-            evidence: set[object] = {*(marks & each.finding.answer.fired), *request.places}
+            marks = {mark for place in request.places for mark in self.search.wanted.marks(place)}
+            evidence: set[object] = {*(marks & each.finding.answer.fired), *request.proves}
             route = self.table.route_of(request.method, request.path) or request.path
             paths = [found.path for found in request.diff]
             paths += [".".join(found.location) for found in request.effects]
@@ -136,6 +136,8 @@ class Conclusion:
         for place in finding.trimmed:
             if any(not old_marks.isdisjoint(canary.old_marks) for canary in place.canaries):
                 places.append(place)
+        deleted = (c for p in places for c in p.canaries if not old_marks.isdisjoint(c.old_marks))
+        ran = answer.fired.union(canary.mark for canary in deleted)
         asserted: list[str] = []
         if not (finding.crashed or finding.was_refused):
             edited = edited_text(self.run.invocation.root, places)
@@ -158,6 +160,7 @@ class Conclusion:
             ("freshcheck", "probe", *self._sending(compared), *asserted) if asserted else (),
             redactor.text(crash_text(crashes[0])) if crashes and finding.crashed else "",
             is_broken=is_broken,
+            proves=tuple(place for place in places if self.search.wanted.gains(place, ran)),
             login=candidate.login,
             is_anonymous=candidate.is_bare or bool(self.sender.main and not candidate.login),
             effects=tuple(map(self._redacted_effect, effects)),
@@ -191,6 +194,19 @@ class Conclusion:
                 mended.append(seen)
         if broken or (target.book and target.book.failures()):
             target.record([Batch(tuple(broken), passed=False).redacted(self.redactor)], "", mended)
+
+    def remember(self, result: DiffResult) -> None:
+        """For later advice: what was tried for each place, and the probe that reaches it."""
+        misses = Misses(self.run, self.search, self.table, self.sender, ())
+        given = (*(word for name in self.given_logins for word in ("--as", name)), *self.flags)
+        with Searches.editing(self.run.config.root) as searches:
+            for place in self.search.wanted.places:
+                step = self.redactor.text(misses.way_further(place, given))
+                searches.note_search(place, misses.request_to_fill_in(place), step)
+            for request in (each for each in reversed(result.requests) if each.probe):
+                path = request.path if request.method == "GET" else ""
+                for place in request.proves:
+                    searches.note_probe(place, path, request.probe)
 
     def _sending(self, compared: Compared) -> list[str]:
         """The arguments of a probe that send the request as it was sent here."""

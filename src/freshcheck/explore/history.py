@@ -9,7 +9,7 @@ from typing import Any
 from ..checks.declared import read_checks
 from ..config import Config
 from ..errors import UsageError
-from ..proof import known_requests
+from ..proof.searches import Searches
 from ..receipts import storage
 from ..redaction import MASK
 from ..system import served
@@ -24,7 +24,7 @@ def candidates(config: Config) -> Iterator[Candidate]:
     for check in read_checks(config):
         if check.steps and not check.unsafe and (found := _of_step(check.method, check.steps[0])):
             yield found
-    for path in (*known_requests.paths(config.root)[:_LATEST], *_probed(config)):
+    for path in (*Searches(config.root).paths()[:_LATEST], *_probed(config)):
         if path.startswith("/") and "${" not in path and MASK not in path:
             yield Candidate("GET", quoted(path), source=Source.EARLIER)
     for target in served.read(str(config.root)) if config.remember_requests else ():

@@ -67,17 +67,33 @@ class Misses:
 
     def next_step(self, place: Place, flags: Sequence[str]) -> str:
         """`flags` are those that this run was given."""
+        step = self.way_further(place, flags)
+        return step or f"Probe {place.where} with a request of your own."
+
+    def way_further(self, place: Place, flags: Sequence[str]) -> str:
+        """What would let another search get further. Empty if nothing is known to."""
         if self.sender.refused_step:
             return self.sender.refused_step
         refusal = self.search.refusals.of(self.search.nearest[place.id])
-        if refusal and (flag := self._flag_for(refusal)):
-            command = " ".join(("freshcheck diff", flag, *map(shlex.quote, flags)))
-            return f"Run `{command}`: {refusal.request} was refused."
+        is_behind_it = not (self.has_login and place.id in self.search.entered)
+        if refusal and is_behind_it and (flag := self._flag_for(refusal)):
+            if not (flag.startswith("-H") and self.sender.shared):
+                command = " ".join(("freshcheck diff", flag, *map(shlex.quote, flags)))
+                return f"Run `{command}`: {refusal.request} was refused."
         if self.advice(place).endswith(_SANDBOX):
             kept = (flag for flag in flags if flag != "--no-sandbox")
             command = shlex.join(("freshcheck", "diff", *kept, "--sandbox"))
             return f"Run `{command}` to send writes too."
-        return f"Probe {place.where} with a request of your own."
+        return ""
+
+    def request_to_fill_in(self, place: Place) -> str:
+        """The arguments of a probe for the nearest route. Empty if none leads to the place."""
+        for route in self.search.nearest[place.id][:1]:
+            words = [route.pattern]
+            if route.methods and "GET" not in route.methods:
+                words += ["-X", route.methods[0], "--sandbox"]
+            return shlex.join(words + ["--as", self.sender.main] * self.has_login)
+        return ""
 
     def _read_alike(self, place: Place) -> str:
         """A request that may use the declaration, and that the old code answers alike."""

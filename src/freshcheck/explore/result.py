@@ -38,6 +38,7 @@ class FoundRequest:
     unwatched: str = ""  # why its effects are not all known
     lost_check: str = ""  # in words, if the old code turned it away and the new code does not
     caught: str = ""  # an error that a changed line raised, and that the app went on from
+    proves: tuple[Place, ...] = ()  # the open places to whose proof its probe would add
     adds_evidence: bool = True  # it runs changed lines that no request before it runs
 
     @property

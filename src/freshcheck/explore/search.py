@@ -38,6 +38,7 @@ from .parameters import Parameters
 from .refusals import Refusals, wanted_by
 from .sender import NotSentError, RefusedError, Sender, has_written
 from .uploads import Uploads
+from .wanted import Wanted
 
 #: Told how many places are reached, how many there are, and which request is next.
 Progress = Callable[[int, int, str], None]
@@ -56,8 +57,9 @@ _WRITING_READS = 2
 
 class Search:
     def __init__(
-        self, run: Run, sender: Sender, places: Sequence[Place], table: RouteTable
+        self, run: Run, sender: Sender, places: Sequence[Place], wanted: Wanted, table: RouteTable
     ) -> None:
+        self.wanted = wanted
         self._run, self._sender, self._places, self._table = run, sender, places, table
         leads = Leads(run.config.root)
         self.leads = {place.id: leads.to(place) for place in places}
@@ -201,7 +203,7 @@ class Search:
 
     def _is_missing(self, place: Place) -> bool:
         """Where no canary can fire, the search can find no more than a route that answers."""
-        if self._findings_of(place):
+        if self._findings_of(place) or place not in self.wanted:
             return False
         suspects = self._suspects_of(place)
         answered = {route for route, status in suspects if not 300 <= status < 500}
@@ -289,7 +291,7 @@ class Search:
         """All its changed lines have run, and not only on the way to a 404."""
         findings = self._findings_of(place)
         fired = {mark for finding in findings for mark in finding.answer.fired}
-        has_run = not place.runs or all(canary.mark in fired for canary in place.canaries)
+        has_run = fired >= self.wanted.marks(place)
         return has_run and not all(finding.was_turned_away for finding in findings)
 
     def _try(self, candidate: Candidate) -> None:

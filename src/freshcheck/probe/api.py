@@ -12,6 +12,7 @@ from ..config import Config
 from ..errors import StrangerError, UnreachableError
 from ..evidence.verdict import Require
 from ..invocation import Invocation, Strings, many
+from ..proof.searches import Searches
 from ..services.server_options import Restart, ServerOptions
 from ..verify.concealment import Concealer
 from ..verify.result import ProbeResult, result_of_error
@@ -101,6 +102,8 @@ def probe(
     demands = Demands.parse(
         config.root, Require.EDIT, require=require, canary=many(canary), base=base
     )
+    with Searches.editing(config.root) as searches:
+        searches.forget_probes(WrittenProbe(tables, login).is_written_as)
     try:
         with Run(invocation, options, demands) as run:
             run.start(scenario)

@@ -11,70 +11,82 @@ from ..change.reading import is_lock_file
 from ..detection import entry_points
 from ..evidence.records import Failure, PlaceState, PlaceStatus
 from ..system import names
-from . import known_requests
+from .searches import Known, Searches
+
+_WIDEST = 60
 
 
 def step_for_failure(failure: Failure, tree: str) -> str:
     """`tree` is the digest of today's change."""
     again = f"`{command_of(failure.again)}`" if failure.again else "it"
+    error = failure.error.rstrip(".")
     if failure.tree != tree:
-        return f"{failure.what} failed before your last edit: {failure.error}. Run {again} again."
-    return f"{failure.what} fails: {failure.error}. Fix that, and run {again} again."
+        return f"{failure.what} failed before your last edit: {error}. Run {again} again."
+    return f"{failure.what} fails: {error}. Fix that, and run {again} again."
 
 
 def command_of(again: Sequence[str]) -> str:
     return shlex.join(("freshcheck", *again))
 
 
-def step_for(root: Path, state: PlaceState) -> str:
+def step_for(root: Path, state: PlaceState, known: Known) -> str:
+    """Each step is named only until it has been tried. The last ones are for a person to write."""
     place, where = state.place, state.where
-    base = f" --base {state.base[:12]}" if state.base else ""
+    base = ("--base", state.base[:12]) if state.base else ()
     if state.state is PlaceStatus.FAILED:
         return f"The last run to reach {where} `failed`: {state.detail}. Fix it, and run it again."
-    if place.kind is PlaceKind.MIGRATION and not place.removed:
-        return f"Run any probe with --sandbox{base}, or apply {where} and run one."
     if state.raised:
         return f"{where} raised {state.raised}. Fix it, or send a request for which it does not."
-    # Once a pass has run a part of the place, the rest needs another request.
-    if not state.receipt and (known := known_requests.probe_for(root, place)):
-        return f"Run a probe that reaches {where}, such as `{known}`."
+    if known.probe:
+        return f"Run a probe that reaches {where}, such as `{shlex.join(known.probe)}`."
+    if is_lock_file(place.path):
+        return f"Install what {where} lists, then run a probe of any path."
+    if place.kind is PlaceKind.MIGRATION and not place.removed:
+        return (
+            f"Run any probe with {shlex.join(('--sandbox', *base))}, or apply {where} and run one."
+        )
     if place.runs and (step := outside_requests(root, place.path, state.line)):
         return step
     is_declared = place.kind is PlaceKind.DECLARATION
     if is_declared and (command := entry_points.command_for(root, place.path, place.line)):
-        return f"Run `freshcheck exec --no-server{base} -- {command}`, so that it uses {where}."
-    if state.receipt and state.missing:
-        return _for_the_rest(state)
-    find = f"Run `{_diff_for(root, place)}{base}` to find"
-    if place.kind is PlaceKind.TEMPLATE:
-        return f"{find} a page that renders {where}, and probe that."
-    if place.runs:
-        return f"{find} a request that reaches {where}, and probe that."
-    if is_lock_file(place.path):
-        return f"Install what {where} lists, then run a probe of any path."
+        flags = shlex.join(("--no-server", *base))
+        return f"Run `freshcheck exec {flags} -- {command}`, so that it uses {where}."
+    if not (known.was_searched or known.was_tested):
+        command = command_of(("verify", *known.access, *base))
+        return f"Run `{command}`, which looks for a test or a request that {_goal(state)}."
+    if known.step:
+        return known.step.replace("`freshcheck diff", "`freshcheck verify")
+    return _by_hand(state, known)
+
+
+def _by_hand(state: PlaceState, known: Known) -> str:
+    """A test to write, a request to fill in, or a waiver."""
+    there = f" in {known.test_file}" if known.test_file else ""
+    ways = [f"Write a test{there} that {_goal(state)}, and run `freshcheck verify`."]
+    if names.suffix(state.place.path) in names.ASSET_SUFFIXES and not state.place.removed:
+        ways = [f"Probe the path that serves {state.where}, and expect something of its new text."]
+    elif known.route:
+        ways.append(f"Or fill in `freshcheck probe {known.route} --expect '...'`.")
+    elif state.detail:
+        ways.append(f"Or vary `{state.detail}`.")
+    return " ".join((*ways, f"If nothing can, run {waiver_of(state.where)}."))
+
+
+def _goal(state: PlaceState) -> str:
+    """What a test or a request has to do for the place. It follows "that"."""
+    place, where = state.place, state.where
     if place.removed:
-        return (
-            f"Probe a request whose answer differs without {_named(state)}. If none does, run "
-            f"{waiver_of(where)}."
-        )
-    if names.suffix(place.path) in names.ASSET_SUFFIXES:
-        return f"{find} the path that serves {where}, and probe that."
-    return f"{find} a request that reads {_named(state)} or depends on it, and probe that."
-
-
-def _for_the_rest(state: PlaceState) -> str:
-    """The step for a function or a template of which a part has run."""
+        return f"goes otherwise without {_named(state)}"
+    if not (place.runs and state.missing):
+        verb = "serves" if names.suffix(place.path) in names.ASSET_SUFFIXES else "depends on"
+        return f"{verb} {_named(state)}"
     first = state.missing[0]
+    source = first.source if len(first.source) <= _WIDEST else first.source[:_WIDEST] + "…"
     if first.old_marks:
-        return (
-            f"Send a request that the old code led into `{first.source}`, deleted at "
-            f"{state.where}. It has to be a GET, or have --sandbox."
-        )
-    what = f"evaluates `{first.source}` at {state.where}" if first.is_a_side else ""
-    return (
-        f"Vary `{state.detail}` so that it {what or f'reaches {state.where}'}. If no input can, "
-        f"run {waiver_of(state.where)}."
-    )
+        return f"the old code led into `{source}`, deleted at {where}"
+    if place.kind is PlaceKind.TEMPLATE:
+        return f"renders {where}"
+    return f"{'evaluates' if first.is_a_side else 'runs'} `{source}` at {where}"
 
 
 def _named(state: PlaceState) -> str:
@@ -95,14 +107,13 @@ def outside_requests(root: Path, path: str, line: int) -> str | None:
 
 def where_to_look(root: Path, places: Sequence[Place]) -> str:
     """A sentence to append, for a probe whose request missed these places."""
-    for known in filter(None, (known_requests.probe_for(root, place) for place in places)):
-        return f" This one does: `{known}`."
-    return f" `{_diff_for(root, *places)}` looks for one."
-
-
-def _diff_for(root: Path, *places: Place) -> str:
-    known = (known_requests.access_flags(root, place) for place in places)
-    return shlex.join(("freshcheck", "diff", *next(filter(None, known), ())))
+    known = list(map(Searches(root).of, places))
+    for each in (each for each in known if each.probe):
+        return f" This one does: `{shlex.join(each.probe)}`."
+    if known and all(each.was_searched for each in known):
+        return " No search has found one, so `freshcheck proof` says what is left."
+    access = next(filter(None, (each.access for each in known)), ())
+    return f" `{command_of(('verify', *access))}` looks for one."
 
 
 def waiver_of(where: str) -> str:

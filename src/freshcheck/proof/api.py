@@ -15,6 +15,7 @@ from ..evidence.store import Store
 from . import advice, waivers
 from .book import Book
 from .scope import scope_of, with_dotenv
+from .searches import Searches
 
 
 @dataclass(frozen=True)
@@ -58,19 +59,19 @@ class Proof:
             parts.append(f"{count} failure{'s' * (count != 1)}")
         return ", and ".join(parts)
 
-    @property
-    def steps(self) -> list[str]:
-        """What to do about the first few failures and open places."""
+    def steps(self, most: int = 5) -> list[str]:
+        """What to do about the first few failures, and about the first `most` open places."""
         found = [advice.step_for_failure(each, self.tree) for each in self.standing[:3]]
         blamed = {label for failure in self.standing for label in failure.blamed}
         others = [each for each in self.unsettled if each.place.label not in blamed]
-        return found + [advice.step_for(self.root, each) for each in others[:5]]
+        searches = Searches(self.root)
+        return found + [advice.step_for(self.root, s, searches.of(s.place)) for s in others[:most]]
 
     @property
     def next(self) -> str:
         if not self.in_git:
             return "Run `git init`, and commit the code as it was before your edit."
-        return next(iter(self.steps), "Nothing.")
+        return next(iter(self.steps(1)), "Nothing.")
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -40,9 +40,7 @@ def find(config: Config) -> tuple[Proof, Pending | None]:
     places = [f"{each.where} {each.place.name}".rstrip() for each in unsettled]
     summary = [f"Fails: {_some([each.what for each in standing])}."] if standing else []
     summary += [f"Not proven: {_some(places)}."] if places else []
-    steps = dict.fromkeys(proof.steps)
-    if config.checks:
-        steps["`freshcheck check` counts too."] = None
+    steps = _with_one_verify(proof.steps())
     paths = [each.place.path for each in unsettled] or [p for each in standing for p in each.files]
     if unsettled:
         waiver = advice.waiver_of(unsettled[0].where)
@@ -50,6 +48,12 @@ def find(config: Config) -> tuple[Proof, Pending | None]:
     else:
         way_out = f"If that is as you meant it, say so, with {advice.waiver_of(standing[0].what)}."
     return proof, Pending(tuple(dict.fromkeys(paths)), " ".join(summary), " ".join(steps), way_out)
+
+
+def _with_one_verify(steps: list[str]) -> list[str]:
+    """One run of `verify` is for all the places."""
+    searches = [step for step in steps if step.startswith("Run `freshcheck verify")]
+    return list(dict.fromkeys((*searches[:1], *(step for step in steps if step not in searches))))
 
 
 def has_a_server(config: Config) -> bool:

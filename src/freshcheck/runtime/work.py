@@ -50,6 +50,7 @@ class Work:
         self.trace: tracing.Trace | None = None
         self.plan, self.has_plan = Plan(), False
         self.tests: list[Tested] = []
+        self.is_a_test_run = False
         self._process = process
         self._report: str | None = None
         self._judged: tuple[Stamp, tuple[Fault, ...]] | None = None
@@ -268,6 +269,7 @@ class Work:
             jobs=tuple(self.trace.jobs) if self.trace else (),
             raised=raised,
             tests=tuple(self.tests),
+            is_a_test_run=self.is_a_test_run,
             broke_import=bool(self._crashes and self._crashes.broke_import),
             unserved=self.plan.hello and self._process.is_unserved(),
         )

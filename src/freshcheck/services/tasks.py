@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import signal
 import time
@@ -25,7 +26,8 @@ _WAITS_AFTER_INTERRUPTS = (1.0, 4.0)
 class Ended(NamedTuple):
     code: int | None  # None if it was stopped
     log: str  # the end of its output
-    was_interrupted: bool = False  # by the user's Ctrl-C
+    stopped_at: float = math.inf  # by `protocol.ticks`
+    interruption: BaseException | None = None  # such as Ctrl-C, for the caller to raise again
 
 
 def under_a_plan(env: Mapping[str, str], root: Path, token: str) -> dict[str, str]:
@@ -47,24 +49,30 @@ def run(
     *,
     url: str | None = None,
     folder: Path | None = None,
-    catches_ctrl_c: bool = False,
+    holds_interruptions: bool = False,
 ) -> Ended:
-    """At the limit it is interrupted first, so that a test runner still reports."""
-    was_interrupted = False
     with contextlib.ExitStack() as cleanup:
         launch = spawn(config, command, env, cleanup, url=url, folder=folder)
-        try:
-            code = wait(launch, limit)
-        except KeyboardInterrupt:
-            if not catches_ctrl_c:
-                raise
-            code, was_interrupted = None, True
-        for patience in _WAITS_AFTER_INTERRUPTS if code is None else ():
-            for process in launch.members():
-                processes.ask(partial(process.send_signal, signal.SIGINT))
-            if wait(launch, patience) is not None:
-                break
-    return Ended(code, take_log(launch), was_interrupted)
+        return finish(launch, limit, holds_interruptions=holds_interruptions)
+
+
+def finish(launch: Launch, limit: float, *, holds_interruptions: bool = False) -> Ended:
+    """Wait for its end. At the limit it gets Ctrl-C first, so that a test runner still reports."""
+    code = interruption = None
+    try:
+        code = wait(launch, limit)
+    except BaseException as error:
+        if not holds_interruptions:
+            raise
+        interruption = error
+    stopped_at = protocol.ticks() if code is None else math.inf
+    for patience in _WAITS_AFTER_INTERRUPTS if code is None else ():
+        for process in launch.members():
+            processes.ask(partial(process.send_signal, signal.SIGINT))
+        if wait(launch, patience) is not None:
+            break
+    launch.stop()
+    return Ended(code, take_log(launch), stopped_at, interruption)
 
 
 def spawn(

@@ -12,7 +12,7 @@ import tomlkit
 
 from ..change.reading import read_change
 from ..config import Config, load_redactor
-from ..detection import apps, choice, login_form, opening, password_flow, queues
+from ..detection import apps, choice, login_form, opening, password_flow, queues, testing
 from ..detection.choice import Choice
 from ..errors import UsageError
 from ..services import commands
@@ -23,7 +23,8 @@ from . import agents, settings
 @dataclass(frozen=True)
 class Onboarding:
     file: Path
-    command: str
+    command: str  # empty for a library
+    test: str  # empty if no tests were found
     chosen: Choice | None  # None if the command was given, or was there already
     written: tuple[Path, ...]
     notes: tuple[str, ...]
@@ -34,6 +35,7 @@ class Onboarding:
         return {
             "file": str(self.file),
             "command": self.command,
+            "test": self.test or None,
             "framework": chosen and chosen.app.framework,
             "app": chosen and str(chosen.app.file),
             "runner": chosen and chosen.runner.name,
@@ -55,7 +57,8 @@ def initialise(
         if not is_set:
             raise
         found = None
-    if not (is_set or found):
+    test = commands.text(config.test) if config.test else testing.command_for(config, found)
+    if not (is_set or found or test):
         known = ", ".join(("Django", *apps.FRAMEWORKS))
         raise UsageError(
             f"No app was found in {config.root}. freshcheck knows {known}.",
@@ -66,7 +69,9 @@ def initialise(
     # Planned before anything is written, so that a broken file leaves the project as it was.
     drafts = agents.plan(config.root, for_agents) if for_agents else agents.Drafts()
     file = config.file or _new_file(config.root)
-    written = _save(file, ({"command": command} if chosen else {}) | given) + drafts.write()
+    found_settings = {"command": command if chosen else "", "test": "" if config.test else test}
+    values = {key: value for key, value in found_settings.items() if value}
+    written = _save(file, values | given) + drafts.write()
     notes = [f"Also found {other}." for other in chosen.others[:3]] if chosen else []
     notes += ["`freshcheck init --command CMD` chooses another."] if notes else []
     if config.logins is None and (login := _detected_login(config)):
@@ -75,7 +80,7 @@ def initialise(
         written = tuple(dict.fromkeys((file, *written)))
         notes.append(
             "Found the app's login. Export LOGIN_USERNAME and LOGIN_PASSWORD, and add "
-            "--as user to `probe` or `diff`."
+            "--as user to `verify` or `probe`."
         )
     proposed = queues.proposals(config)
     if workers and proposed:
@@ -85,9 +90,13 @@ def initialise(
     notes += map(load_redactor(config).text, _worker_notes(config, proposed, saved=workers))
     # A route of the detected app may be no route of a server that is started some other way.
     app = found.app if found and found.command == command else None
-    probe, more = _first_probe(config, opening.suggest(config, app))
-    shown = load_redactor(config).text(command or commands.text(config.restart_command or ""))
-    return Onboarding(file, shown, chosen, written, (*notes, *drafts.notes, *more), probe)
+    step, more = "freshcheck verify", ["No app was found, so `verify` will only run the tests."]
+    if is_set or found:
+        step, more = _first_probe(config, opening.suggest(config, app))
+    text = load_redactor(config).text
+    shown = text(command or commands.text(config.restart_command or ""))
+    notes += (*drafts.notes, *more)
+    return Onboarding(file, shown, text(test), chosen, written, tuple(notes), step)
 
 
 def _rooted(config: Config) -> Config:

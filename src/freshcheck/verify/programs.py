@@ -37,7 +37,8 @@ class Program:
     url: str | None  # None if there is no server
     env: Mapping[str, str]
     tests: list[Observation] = field(default_factory=list)  # but for those that were skipped
-    skipped: set[str] = field(default_factory=set)
+    records: list[Tested] = field(default_factory=list)  # of all its tests, as they were reported
+    is_a_test_run: bool = False  # it is pytest or unittest, though it may have found no test
     seconds: float = 0.0
 
     def observation(self, command: Command, code: int | None) -> Observation:
@@ -96,9 +97,10 @@ def _collect_tests(run: Run, program: Program, posted: PostedPlan, report: Repor
     process = Sighting(run.target.scope.change)
     process.add_process(report)
     loaded = process.observation("", "", Result.PASSED)
+    program.records += report.tests
+    program.is_a_test_run |= report.is_a_test_run
     for test in report.tests:
         if test.passed is None:
-            program.skipped.add(test.id)
             continue
         seen = replace(_of_test(loaded, test), fired=posted.fired(test))
         program.tests.append(seen)

@@ -8,8 +8,9 @@ from __future__ import annotations
 import contextlib
 import re
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ..change.place import Place
@@ -22,6 +23,7 @@ from ..evidence.verdict import Ground
 from ..protocol import Plan, Tested
 from ..services import commands, tasks
 from ..services.commands import Command
+from ..services.launches import Launch
 from ..services.state.plans import PostedPlan
 from ..sides.side import Side
 from ..stamp import State
@@ -30,7 +32,8 @@ from .concealment import Concealer
 from .programs import Program
 from .run import Run
 
-# No further place is taken back after this long, and none at all for a command that took longer.
+UNFINISHED = "it did not finish"
+
 _SECONDS_FOR_NEEDS = 20.0
 _DURATION_OR_TIME = re.compile(r"\d+(\.\d+)? ?(m?s|sec\w*)\b|\d\d:\d\d:\d\d\S*|0x[0-9a-f]+")
 
@@ -45,48 +48,90 @@ class Rerun:
     broke_import: bool
 
     def fails(self, test: str) -> bool:
-        return test in self.tests and self.tests[test].passed is False
+        return test in self.tests and self.tests[test].error != ""
 
     def passes(self, test: str) -> bool:
         return test in self.tests and self.tests[test].passed is True
 
+    def breaks(self, test: str) -> bool:
+        """Whether the test fails, or else its class or its module does."""
+        return any(self.fails(key) for key in self.tests if f"{test}::".startswith(f"{key}::"))
+
+
+#: Waits for a command that has been started on a side.
+_Finish = Callable[[], Rerun | None]
+
 
 class Reruns:
-    """`with_server` says that the command is given a server's URL."""
+    """Close it to stop what was begun and never asked for.
+
+    `with_server` says that the command is given a server's URL. `limit` is the seconds that it may
+    take, by default three times as long as it took on the new code.
+    """
 
     def __init__(
-        self, run: Run, program: Program, command: Command, folder: Path, *, with_server: bool
+        self,
+        run: Run,
+        program: Program,
+        command: Command,
+        folder: Path,
+        *,
+        with_server: bool,
+        limit: float | None = None,
     ) -> None:
         self._run, self._program, self._command = run, program, command
-        self._folder, self._with_server = folder, with_server
-        self._done: list[tuple[Versions, tuple[str, ...], Rerun | None]] = []
+        self._folder, self._with_server, self._limit = folder, with_server, limit
+        self._done: dict[Hashable, Rerun | None] = {}
+        self._begun: dict[Hashable, tuple[_Finish, contextlib.ExitStack]] = {}
+
+    def close(self) -> None:
+        while self._begun:
+            self._begun.popitem()[1][1].close()
+
+    def begin(self, tree: Versions, only: Collection[str] = ()) -> None:
+        """Start it in the background, for a later `on`."""
+        key = _key(tree, only)
+        if key in self._done or key in self._begun:
+            return
+        with contextlib.suppress(FreshcheckError), contextlib.ExitStack() as stack:
+            side = stack.enter_context(self._run.session.side(tree))
+            if finish := self._start(side, tuple(only), stack):
+                self._begun[key] = finish, stack.pop_all()
 
     def on(self, tree: Versions, only: Collection[str] = (), *, anew: bool = False) -> Rerun | None:
         """None if no sandbox could run it, or if a refusal may have changed its outcome."""
-        only = tuple(only)
-        for known_tree, known_tests, found in () if anew else self._done:
-            if (known_tree, known_tests) == (tree, only):
-                return found
-        found = None
-        with contextlib.suppress(FreshcheckError), self._run.session.side(tree) as side:
-            found = self._on_a_side(side, only)
-        self._done.append((tree, only, found))
-        return found
+        key = _key(tree, only)
+        if anew:
+            self._done.pop(key, None)
+        self.begin(tree, only)
+        if key in self._begun:
+            finish, stack = self._begun.pop(key)
+            with contextlib.suppress(FreshcheckError), stack:
+                self._done[key] = finish()
+        return self._done.setdefault(key, None)
 
-    def _on_a_side(self, side: Side, only: tuple[str, ...]) -> Rerun | None:
+    def _start(
+        self, side: Side, only: tuple[str, ...], stack: contextlib.ExitStack
+    ) -> _Finish | None:
         session, root = self._run.session, self._run.config.root
         escapes.refuse("The command", self._command)
         side.fill()
         if not (side.sandbox.holds_any_program or self._program.tests):
             return None  # the audit hook alone holds nothing but Python
         server = session.serve_beside(side) if self._with_server else None
-        if server is None and session.survey and session.survey.ran and not self._program.tests:
+        if server is None and session.survey and session.survey.ran:
             side.survey(side.python(), apply=())
-        url, limit = server.url if server else None, max(60, 3 * self._program.seconds)
-        with contextlib.closing(PostedPlan(root, Plan(tests=only, is_a_rerun=True))) as posted:
-            env = tasks.under_a_plan(commands.environment(side.config), root, posted.token)
-            ended = tasks.run(side.config, self._command, env, limit, url=url, folder=self._folder)
-            reports = list(posted.parts().values())
+        plan = Plan(tests=only, is_a_rerun=True)
+        posted = stack.enter_context(contextlib.closing(PostedPlan(root, plan)))
+        env = tasks.under_a_plan(commands.environment(side.config), root, posted.token)
+        url = server.url if server else None
+        launch = tasks.spawn(side.config, self._command, env, stack, url=url, folder=self._folder)
+        return partial(self._finish, side, launch, posted)
+
+    def _finish(self, side: Side, launch: Launch, posted: PostedPlan) -> Rerun | None:
+        session, server = self._run.session, side.server
+        ended = tasks.finish(launch, self._limit or max(60, 3 * self._program.seconds))
+        reports = list(posted.parts().values())
         if server:  # Django imports its views only for a request
             timeout = session.options.timeout
             answer = exchange.send(side.config, server, Request("/"), timeout=timeout)
@@ -94,13 +139,23 @@ class Reruns:
         alike = session.sandbox.refusals if session.sandbox else ()
         if ended.code != 0 and not set(alike).issuperset(side.refusals):
             return None
-        output = ended.log.replace(str(side.config.tree), "").replace(url or "\0", "")
+        output = ended.log.replace(str(side.config.tree), "")
+        output = output.replace(server.url, "") if server else output
+        tests = (test for report in reports for test in report.tests)
         return Rerun(
             ended.code,
             _DURATION_OR_TIME.sub("", output),
-            {test.id: test for report in reports for test in report.tests},
+            {test.id: as_it_ended(test, ended) for test in tests},
             any(report.broke_import for report in reports),
         )
+
+    def base(self) -> Versions | None:
+        """The old code with its own tests. None if there is none."""
+        run = self._run
+        try:
+            return baseline.tree_without(run.config, run.change, None) if run.change.files else None
+        except baseline.NoBeforeError:
+            return None
 
     def tree_without(self, places: Sequence[Place]) -> Versions | None:
         """It has today's tests."""
@@ -112,12 +167,9 @@ class Reruns:
 
     def with_the_base(self, observations: Sequence[Observation]) -> list[Observation]:
         """The observations, each failed test knowing whether the base fails it in the same way."""
-        run = self._run
         failed = [seen.key for seen in observations if seen.is_a_test and not seen.passed]
-        base = None
-        with contextlib.suppress(baseline.NoBeforeError):
-            if failed and run.change.files:
-                base = self.on(baseline.tree_without(run.config, run.change, None), failed)
+        tree = self.base() if failed else None
+        base = None if tree is None else self.on(tree, failed)
         found = []
         for seen in observations:
             if base and seen.key in failed and base.fails(seen.key):
@@ -126,16 +178,25 @@ class Reruns:
             found.append(seen)
         return found
 
-    def with_needs(self, observations: Sequence[Observation]) -> list[Observation]:
-        """Of the tests, only those of changed files are asked, if there are such."""
+    def with_needs(
+        self,
+        observations: Sequence[Observation],
+        only: Collection[str] | None = None,
+        seconds: float = _SECONDS_FOR_NEEDS,
+    ) -> list[Observation]:
+        """`only` are the tests to ask, by default those of changed files, if there are such.
+
+        No further place is taken back after `seconds`, and none for tests that take longer.
+        """
         places = needs.candidates(self._run.served_target(), observations)
-        tests = [seen.key for seen in observations if seen.is_a_test and seen.passed]
-        changed = {file.path for file in self._run.change.differences}
-        only = [test for test in tests if test.partition("::")[0] in changed] or tests
-        share = len(only) / len(tests) if tests else 1
-        if self._program.seconds * share > _SECONDS_FOR_NEEDS:
-            return list(observations)
-        deadline = time.monotonic() + _SECONDS_FOR_NEEDS
+        if only is None:
+            tests = [seen.key for seen in observations if seen.is_a_test and seen.passed]
+            changed = {file.path for file in self._run.change.differences}
+            only = [test for test in tests if test.partition("::")[0] in changed] or tests
+            share = len(only) / len(tests) if tests else 1
+            if self._program.seconds * share > seconds:
+                return list(observations)
+        deadline = time.monotonic() + seconds
 
         def take_back(group: Sequence[Place]) -> set[int] | None:
             tree = self.tree_without(group)
@@ -153,12 +214,16 @@ class Reruns:
         )
 
     def _goes_otherwise(
-        self, seen: Observation, old: Rerun, tree: Versions, only: Sequence[str]
+        self, seen: Observation, old: Rerun, tree: Versions, only: Collection[str]
     ) -> bool:
         """Than on today's tree, on a side too."""
         if seen.is_a_test:
-            if not old.fails(seen.key) or _kind_of(old.tests[seen.key].error) == "ImportError":
+            if not old.fails(seen.key) or old.tests[seen.key].error == UNFINISHED:
                 return False
+            if _kind_of(old.tests[seen.key].error) == "ImportError":
+                return False
+            if self._run.is_sandboxed:
+                return True
             control = self.on({}, only)
             return control is not None and control.passes(seen.key)
         if self._program.tests or old.code is None:
@@ -170,6 +235,16 @@ class Reruns:
             return False
         # Its output is its answer, if that is the same from one run to the next.
         return self.on({}, anew=True) == control and self.on(tree, anew=True) == old
+
+
+def _key(tree: Versions, only: Collection[str]) -> Hashable:
+    return frozenset((path, each.digest) for path, each in tree.items()), frozenset(only)
+
+
+def as_it_ended(test: Tested, ended: tasks.Ended) -> Tested:
+    """The test, with no outcome if the command was stopped during it."""
+    is_cut = test.ended >= ended.stopped_at and not test.passed
+    return test._replace(passed=None, error=UNFINISHED) if is_cut else test
 
 
 def _kind_of(error: str) -> str:

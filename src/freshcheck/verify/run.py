@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..change.reading import Change, read_change
@@ -50,6 +50,8 @@ from .target import Target
 
 # On these grounds nothing that a run saw is about the code on the disk.
 _VOID = (Ground.OLD_CODE, Ground.UNKNOWN, Ground.MOVED)
+#: What every server that answers has shown. It ends the failure of one that did not start.
+STARTED = Observation("the server's start", "start", Result.PASSED, again=("verify",))
 
 
 class Run:
@@ -363,6 +365,14 @@ class Run:
         part._found.ignore_earlier_refusals()
         return part
 
+    def verdict_so_far(self) -> ProbeResult:
+        """Nothing is added to the proof."""
+        return self._found.judge()[0]
+
+    def read_the_proof_again(self) -> None:
+        """After something has added to it."""
+        self._found.target = self.target.with_the_stored_proof()
+
     def count(self, part: Run, name: str) -> ProbeResult:
         """Judge a part, and count what it ran for this run."""
         result = part._found.judge()[0]
@@ -378,15 +388,20 @@ class Run:
         for seen in part.observations if result.verdict is not Verdict.FAILED else ():
             self._found.apart.append(seen if flips_count else replace(seen, flipped=None))
 
-    def conclude(self, how: str, redactor: Redactor) -> ProbeResult:
+    def conclude(
+        self, how: str, redactor: Redactor, mended: Sequence[Observation] = ()
+    ) -> ProbeResult:
         """Judge the run, and add it to the proof, where `how` names it.
 
-        The result's own secrets are not yet redacted.
+        Those that are `mended` only end their failures. The result is not yet redacted.
         """
         result, target = self._found.judge()
         redactor.suspect(*result.secrets)
         batches = [] if result.ground in _VOID else self._batches + self._found.batches(result, how)
-        proof = target.record([batch.redacted(redactor) for batch in batches], result.id)
+        redacted = [batch.redacted(redactor) for batch in batches]
+        mended = [*mended, STARTED] if self.session.server else mended
+        proof = target.record(redacted, result.id, () if result.ground in _VOID else mended)
+        self._batches = []
         damage = self.target.store.damage if self.target.store else ""
         return replace(
             result,
@@ -398,4 +413,4 @@ class Run:
 
 
 def _after_a_pass(proof: Proof) -> str:
-    return next(iter(proof.steps), "Nothing: it passed.")
+    return next(iter(proof.steps(1)), "Nothing: it passed.")

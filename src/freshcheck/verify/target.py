@@ -55,6 +55,10 @@ class Target:
         scope = scope_of(config, change, store)
         return cls(config, change, scope, store, Uses(config.root), compiled)
 
+    def with_the_stored_proof(self) -> Target:
+        tree = self.change.tree
+        return replace(self, store=Store(self.config.root, tree.repository)) if tree else self
+
     @cached_property
     def book(self) -> Book | None:
         return Book(self.config, self.scope, self.store) if self.store else None

@@ -22,12 +22,13 @@ from mcp.server.stdio import stdio_server
 from ... import __version__
 from ...errors import FreshcheckError, UsageError
 from ...system.root import find_root
-from .. import check, contract, diff, logs, probe, proof, status
+from .. import check, contract, diff, logs, probe, proof, status, verify
 from ..exits import BAD_USAGE, error_json
 from . import folders
 from .tools import Tool
 
 _TOOLS = {
+    "verify": Tool(verify.verify_command, without=("markdown",)),
     "diff": Tool(diff.diff_command, without=("markdown",)),
     "probe": Tool(probe.probe_command),
     "proof": Tool(proof.proof, without=("markdown",)),
@@ -38,10 +39,11 @@ _TOOLS = {
 }
 _READ_ONLY = ("status", "logs")
 _INSTRUCTIONS = (
-    "After editing the server's code, call `probe` with a path that reaches the edit and an "
-    "expectation that the old code fails. Only the verdict `verified` is a pass. On any other, "
-    "do what `next` says. If you do not know such a path, `diff` finds one. You are done when "
-    "`proof` has no open place."
+    "After editing the server's code, call `verify`. It runs the tests that belong to the change, "
+    "and shows what the requests that reach it now do otherwise. Only the verdict `verified` is a "
+    "pass. On any other, do what `next` says: most often that is to call `probe` with a request "
+    "that `verify` found, if its answer is as you meant it. You are done when `proof` has no open "
+    "place."
 )
 _RESULT = {
     "type": "object",

@@ -40,7 +40,7 @@ def lines(result: DiffResult) -> Iterator[str]:
         *request_sections(result),
         _shortened([*map(_unreached, result.not_reached)], _UNREACHED, "are not reached"),
         [*fault_lines(result.stale)],
-        [*_remarks(result), *_sent(result)],
+        [*remarks(result), *_sent(result)],
         terminal.block(result.log, "| "),
     )
     yield from evidence_lines(sections, result.next)
@@ -113,7 +113,7 @@ def _unreached(missed: Unreached) -> str:
     return plain(f"{text}; {missed.advice}" if missed.advice else text)
 
 
-def _remarks(result: DiffResult) -> Iterator[str]:
+def remarks(result: DiffResult) -> Iterator[str]:
     yield from _shortened([*_not_tried(result)], _REASONS, "reasons are in --json")
     for reason in dict.fromkeys(each.unwatched for each in result.requests if each.unwatched):
         yield plain(f"note: The effects are not all known: {reason}.")
@@ -143,7 +143,7 @@ def _sent(result: DiffResult) -> Iterator[str]:
 def markdown(result: DiffResult) -> Iterator[str]:
     yield from (f"### freshcheck diff: {result.verdict}", "", escaped(plain(result.summary)))
     yield from markdown_requests(result)
-    rest = [*map(_unreached, result.not_reached), *fault_lines(result.stale), *_remarks(result)]
+    rest = [*map(_unreached, result.not_reached), *fault_lines(result.stale), *remarks(result)]
     if rest:
         yield from ("", *fenced(rest, "text"))
     yield from ("", f"Next: {code(plain(result.next).replace('`', ''))}")

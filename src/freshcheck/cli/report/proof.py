@@ -58,6 +58,12 @@ def markdown(proof: Proof) -> Iterator[str]:
     yield f"### freshcheck proof: {proof.verdict}"
     yield ""
     yield escaped(proof.summary)
+    yield from markdown_table(proof)
+    for note in proof.notes:
+        yield from ("", escaped(plain(note)))
+
+
+def markdown_table(proof: Proof) -> Iterator[str]:
     if proof.places:
         yield from ("", "| state | place | name | evidence or reason |", "|---|---|---|---|")
     for failure in proof.failures:
@@ -66,8 +72,6 @@ def markdown(proof: Proof) -> Iterator[str]:
     for each in proof.places:
         name, detail = escaped(plain(_name(each))), escaped(plain(_detail(each)))
         yield f"| {each.state.value} | {code(plain(each.where))} | {name} | {detail} |"
-    for note in proof.notes:
-        yield from ("", escaped(plain(note)))
 
 
 def _name(state: PlaceState) -> str:

@@ -19,3 +19,4 @@ def install(work: Work, zones: Zones) -> None:
     when_imported("_pytest.config", partial(in_pytest.patch, recorder))
     when_imported("unittest.case", partial(in_unittest.patch_cases, recorder))
     when_imported("unittest.suite", partial(in_unittest.patch_suites, recorder))
+    when_imported("unittest.loader", partial(in_unittest.patch_loader, recorder))

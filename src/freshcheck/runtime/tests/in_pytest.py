@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+from pathlib import Path
 from typing import Any
 
 from .recorder import Recorder
@@ -26,6 +27,7 @@ class _Plugin:
     def __init__(self, recorder: Recorder, config: Any) -> None:
         self._recorder, self._config = recorder, config
         self._reports: list[Any] = []
+        self._running = ""
 
     def _id_of(self, nodeid: str) -> str:
         file, separator, rest = nodeid.partition("::")
@@ -36,15 +38,24 @@ class _Plugin:
         """The controller of xdist is told of its workers' tests, and runs none."""
         return bool(self._config.pluginmanager.hasplugin("dsession"))
 
+    def pytest_sessionstart(self) -> None:
+        if self._recorder.has_a_choice:  # a module that does not import must not stop the others
+            self._config.option.continue_on_collection_errors = True
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        is_a_module = collection_path.suffix == ".py" and collection_path.name != "__init__.py"
+        return (is_a_module and self._recorder.may_skip(collection_path)) or None
+
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed and not self._only_listens:
             self._recorder.end(self._id_of(report.nodeid), False, _error_in(report))
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        self._recorder.collected()
         items[:] = [item for item in items if self._recorder.wants(self._id_of(item.nodeid))]
 
-    def pytest_runtest_logstart(self) -> None:
-        self._reports = []
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self._reports, self._running = [], nodeid
         if not self._only_listens:
             self._recorder.begin()
 
@@ -60,6 +71,10 @@ class _Plugin:
             return
         has_passed = any(each.when == "call" for each in reports) and all(r.passed for r in reports)
         self._recorder.end(test, has_passed or None)
+
+    def pytest_keyboard_interrupt(self) -> None:
+        if self._recorder.is_in_a_test:
+            self._recorder.end(self._id_of(self._running), None)
 
 
 def _error_in(report: Any) -> str:

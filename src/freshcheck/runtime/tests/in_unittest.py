@@ -34,6 +34,7 @@ def patch_suites(recorder: Recorder, module: Any) -> None:
     add_error = module.TestSuite._addClassOrModuleLevelException
 
     def add_if_wanted(suite: Any, test: Any) -> None:
+        recorder.collected()
         is_a_case = hasattr(test, "_testMethodName") and not _is_unimportable(test)
         if recorder.is_in_a_test or not is_a_case or recorder.wants(_id_of(recorder, test)):
             add_test(suite, test)
@@ -49,6 +50,21 @@ def patch_suites(recorder: Recorder, module: Any) -> None:
 
     module.BaseTestSuite.addTest = add_if_wanted
     module.TestSuite._addClassOrModuleLevelException = note_error
+
+
+def patch_loader(recorder: Recorder, module: Any) -> None:
+    matches, discover = module.TestLoader._match_path, module.TestLoader.discover
+
+    def match_if_wanted(loader: Any, name: str, file: str, pattern: str) -> bool:
+        return bool(matches(loader, name, file, pattern)) and not recorder.may_skip(file)
+
+    @functools.wraps(discover)
+    def note_discovery(*args: Any, **kwargs: Any) -> Any:
+        recorder.collected()
+        return discover(*args, **kwargs)
+
+    module.TestLoader._match_path = match_if_wanted
+    module.TestLoader.discover = note_discovery
 
 
 class _Listener:

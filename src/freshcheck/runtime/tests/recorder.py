@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from ...protocol import Tested
+from ...protocol import Tested, ticks
 from ..canary import tracing
 from ..work import Work
 from ..zones import Zones
@@ -19,34 +19,57 @@ class Recorder:
     def __init__(self, work: Work, zones: Zones) -> None:
         self._work, self._zones = work, zones
         self._trace: tracing.Trace | None = None
+        self._began = 0.0
+        self._wanted = set(work.plan.tests)
+        self._wanted_files = {test.partition("::")[0] for test in self._wanted}
         os.register_at_fork(after_in_child=self._forked)
 
     @property
     def is_in_a_test(self) -> bool:
         return self._trace is not None
 
+    @property
+    def has_a_choice(self) -> bool:
+        """Whether the plan names the tests to run."""
+        return bool(self._wanted)
+
     def path_of(self, file: object) -> str:
         return self._zones.relative(os.path.abspath(str(file)))
 
     def wants(self, test: str) -> bool:
         """The plan may name tests, classes or files. If it names none, every test runs."""
-        wanted = self._work.plan.tests
-        return not wanted or any(f"{test}::".startswith(f"{each}::") for each in wanted)
+        if not self._wanted or test in self._wanted:
+            return True
+        parts = test.partition("[")[0].split("::")
+        return any("::".join(parts[: n + 1]) in self._wanted for n in range(len(parts)))
+
+    def may_skip(self, file: object) -> bool:
+        """Whether a runner need not even import this module, since none of its tests is wanted."""
+        if not self._wanted or self.is_in_a_test:
+            return False
+        return self.path_of(file) not in self._wanted_files
+
+    def collected(self) -> None:
+        self._work.is_a_test_run = True
 
     def begin(self) -> None:
         whole = self._work.trace
         assert whole
+        self._began = ticks()
         self._trace = tracing.Trace(whole.crashes, whole.token)
         self._trace.jobs, self._trace.named = whole.jobs, whole.named
         tracing.trace_everything(self._trace)
 
     def end(self, test: str, passed: bool | None, error: str = "") -> None:
         """`passed` is None for a test that was skipped or broken off."""
+        began = self._began if self.is_in_a_test else ticks()
         trace = self._leave() or tracing.Trace()
         fired, raised = self._work.canaries_in(trace)
         trace.raises.clear()  # they keep frames alive
         first_line = error.strip().partition("\n")[0][:_ERROR_LIMIT]
-        self._work.tests.append(Tested(test, passed, first_line, fired, raised))
+        if passed is False:
+            first_line = first_line or "it failed"
+        self._work.tests.append(Tested(test, passed, first_line, fired, raised, began, ticks()))
         pools = sys.modules.get("multiprocessing.process")
         if pools and pools.parent_process():  # which ends with no exit handlers
             self._work.answered()

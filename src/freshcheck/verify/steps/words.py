@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from ... import schema
-from .parsing import KEYS
+from ...errors import UsageError
+from .parsing import KEYS, read_tables
 
 # Every other key is spelled as its flag.
 _SHORT = {"method": "-X", "headers": "-H", "cookies": "-b", "follow": "-L"}
-_SWITCHES = ("repeatable", "reset", "sandbox", "empty")
+_ALSO_READ = {"-d": "data", "-F": "form", "-u": "user"}
+_SWITCHES = ("repeatable", "reset", "sandbox", "empty", "isolated", "no-sandbox")
+_OF_THE_SERVER = ("base", "url", "command", "timeout")  # the run that plays it has its own
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,21 @@ class WrittenProbe:
         words += [] if self.login is None else ["--as", self.login]
         return (*words, *(f"--{switch}" for switch in self.switches))
 
+    def is_written_as(self, command: Sequence[str]) -> bool:
+        """Whether that command line, with `freshcheck` first, has the same steps and login."""
+        try:
+            other = self.read(command[1:])
+            return (read_tables(other.tables), other.login) == (
+                read_tables(self.tables),
+                self.login,
+            )
+        except (LookupError, ValueError, UsageError):
+            return False
+
     @classmethod
     def read(cls, words: Sequence[str]) -> WrittenProbe:
         """The inverse of `words`. Raises LookupError or ValueError for any other text."""
-        keys = {flag: key for key, flag in _SHORT.items()}
+        keys = {flag: key for key, flag in _SHORT.items()} | _ALSO_READ
         pending = list(words[:0:-1])
         tables: list[dict[str, Any]] = [{"path": pending.pop()}]
         login, switches = None, []
@@ -45,6 +59,8 @@ class WrittenProbe:
                 tables.append({"path": pending.pop()})
             elif key == "as":
                 login = pending.pop()
+            elif key in _OF_THE_SERVER:
+                pending.pop()
             elif key in _SWITCHES:
                 switches.append(key)
             elif KEYS[key] is schema.boolean:

@@ -1,0 +1,77 @@
+"""Chooses the tests that belong to the change."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from ..change.leads import Leads
+from ..change.place import Place, PlaceKind
+from ..evidence.records import Failure
+from ..system import disk
+from ..verify.route_table import RouteTable
+from ..verify.target import Target
+from .ranking import Ranking
+from .suite import read_cases
+
+# How many are run first: of the nearest tests, and for each place of those that reached it before.
+_NEAREST, _REMEMBERED = 50, 10
+
+
+class Selection:
+    """A test goes by its id. `table` has the routes that tests may ask for."""
+
+    def __init__(self, target: Target, table: RouteTable) -> None:
+        self._target, self._root = target, target.config.root
+        self._cases = read_cases(self._root, target.change)
+        self._ranking = Ranking(self._cases, Leads(self._root), table)
+        self.changed = [case.id for case in self._cases if case.is_changed]
+        self.chosen: set[str] = set()  # so far
+
+    @property
+    def has_tests(self) -> bool:
+        """False if the project has no test in Python."""
+        return bool(self._cases)
+
+    def first(self) -> list[str]:
+        """The changed ones, the failed ones, those that reached a place, and the nearest."""
+        target = self._target
+        self.chosen.update(self.changed, (each.key for each in self._failures()))
+        for place in target.places if target.store else ():
+            assert target.store
+            self.chosen.update(target.store.branch.tests.get(place.label, [])[:_REMEMBERED])
+        self.further(target.places, _NEAREST)
+        return sorted(self.chosen) if self.has_tests else []
+
+    def further(self, places: Sequence[Place], count: int) -> list[str]:
+        """The nearest to these places, of those that have not been chosen."""
+        places = [place for place in places if place.kind is not PlaceKind.MIGRATION]
+        cases = self._ranking.for_places(places)
+        if not all(map(self._ranking.for_place, places)):
+            cases += self._ranking.one_of_each_file()
+        found = [case.id for case in dict.fromkeys(cases) if case.id not in self.chosen][:count]
+        self.chosen.update(found)
+        return found
+
+    def nearest_among(self, tests: Collection[str], places: Sequence[Place]) -> list[str]:
+        """Those of the tests that lead to the places, the nearest first, or else all of them."""
+        known = {test.partition("[")[0] for test in tests}
+        found = [case.id for case in self._ranking.for_places(places) if case.id in known]
+        return found or sorted(known)
+
+    def file_for(self, place: Place) -> str:
+        """Where a new test of the place would go. Empty if no test is near it."""
+        return next((case.path for case in self._ranking.for_place(place)), "")
+
+    def gone(self) -> list[Failure]:
+        """The failures of tests that have since been deleted or renamed."""
+        found = []
+        for failure in self._failures():
+            path, *names = failure.key.partition("[")[0].split("::")
+            content = disk.read(str(self._root / path))
+            if content is None or any(name.encode() not in content for name in names):
+                found.append(failure)
+        return found
+
+    def _failures(self) -> list[Failure]:
+        failures = self._target.book.failures() if self._target.book else ()
+        return [f for f in failures if f.is_a_test and f.key.partition("::")[0].endswith(".py")]
