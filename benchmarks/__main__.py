@@ -7,7 +7,7 @@ import os
 import platform
 import sys
 
-from benchmarks import commands, growth, in_the_server, large_app, sandbox
+from benchmarks import commands, growth, in_the_server, large_app, many_places, sandbox
 
 BENCHMARKS = {
     "middleware": in_the_server.middleware,
@@ -16,6 +16,8 @@ BENCHMARKS = {
     "probe": commands.probe,
     "cold": large_app.cold,
     "watched": large_app.watched,
+    "reloader": large_app.reloader,
+    "places": many_places.rows,
     "diff": large_app.diff,
     "sandbox": sandbox.rows,
     "copy": sandbox.trees,

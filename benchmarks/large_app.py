@@ -1,13 +1,19 @@
 """What a probe costs on an app whose boot is the cost: Wagtail, django-oscar and django-allauth."""
 
 import contextlib
+import functools
 import itertools
-import subprocess
+import os
+import re
+import shutil
 import sys
 import time
+import zlib
+from pathlib import Path
 
 from benchmarks import rig
 from benchmarks.rig import alternate, ratio_row, timed
+from tests.scratch import REPOSITORY
 
 PACKAGES = (
     "wagtail==7.0.*",
@@ -61,11 +67,11 @@ VIEWS = """
 from django.http import JsonResponse
 from django.shortcuts import render
 
-LIMIT = {limit}
+LIMIT = 0
 
 
 def value(request):
-    return JsonResponse({{"value": {value}, "limit": LIMIT}})
+    return JsonResponse({"value": 0, "limit": LIMIT})
 
 
 def page(request):
@@ -87,62 +93,80 @@ def urls():
 """
 ROUNDS = 5
 _numbers = itertools.count(1)
-_migrated = []
 
 
 @contextlib.contextmanager
 def site():
+    """A committed copy of the large app."""
     with rig.scratch() as project:
-        project.run("uv", "venv", "-p", sys.executable, ".venv")
-        installed = project.run(
-            "uv", "pip", "install", "--compile-bytecode", "-p", ".venv", *PACKAGES
-        )
-        assert installed.code == 0, installed
-        project.run(".venv/bin/wagtail", "start", "shop", ".")
-        apps = [f"wagtail.contrib.{name}" for name in CONTRIB.split()]
-        apps += ["wagtail.api.v2", "wagtail.locales", "rest_framework", "sorl.thumbnail"]
-        project.write({"shop/settings/dev.py": SETTINGS.format(apps), "shop/urls.py": URLS})
-        project.write({"home/templates/page.html": "0", "home/wagtail_hooks.py": ADMIN_VIEW})
-        project.write({".gitignore": "*.pyc\n*.sqlite3\n.venv\n"})
-        project.write({"requirements.txt": "\n".join(PACKAGES)})
-        _write(project)
-        _migrate(project)
+        shutil.copytree(_original(), project.root, symlinks=True, dirs_exist_ok=True)
         project.command = f"{RUNSERVER} --noreload"
         yield project.configure(command=project.command).commit()
 
 
-def _migrate(project):
-    """That takes a minute, so only the first site does it."""
-    database = project.root / "db.sqlite3"
-    if not _migrated:
-        subprocess.run(
-            [".venv/bin/python", "manage.py", "migrate", "-v0", "--skip-checks"],
-            cwd=project.root,
-            env=project.env,
-            check=True,
-        )
-        _migrated.append(database.read_bytes())
-    database.write_bytes(_migrated[0])
+@functools.cache
+def _original():
+    """Building it takes over a minute, so it is kept, in a folder that git ignores."""
+    folder = Path(os.environ.get("BENCHMARK_CACHE") or REPOSITORY / ".benchmarks").resolve()
+    recipe = repr((sys.executable, PACKAGES, CONTRIB, SETTINGS, URLS, VIEWS, ADMIN_VIEW))
+    original = folder / f"large-{zlib.crc32(recipe.encode()):08x}"
+    if not original.exists():
+        with rig.scratch() as project:
+            _build(project)
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.move(project.root, original.with_suffix(".tmp"))
+        original.with_suffix(".tmp").rename(original)
+    return original
 
 
-def _write(project, value=0, limit=0):
+def _build(project):
+    def run(*argv):
+        done = project.run(*argv)
+        assert done.code == 0, done
+
+    run("uv", "venv", "-p", sys.executable, ".venv")
+    run("uv", "pip", "install", "--compile-bytecode", "-p", ".venv", *PACKAGES)
+    run(".venv/bin/wagtail", "start", "shop", ".")
+    apps = [f"wagtail.contrib.{name}" for name in CONTRIB.split()]
+    apps += ["wagtail.api.v2", "wagtail.locales", "rest_framework", "sorl.thumbnail"]
+    project.write(
+        {
+            "shop/settings/dev.py": SETTINGS.format(apps),
+            "shop/urls.py": URLS,
+            "home/views.py": VIEWS,
+            "home/templates/page.html": "0",
+            "home/wagtail_hooks.py": ADMIN_VIEW,
+            ".gitignore": "*.pyc\n*.sqlite3\n.venv\n",
+            "requirements.txt": "\n".join(PACKAGES),
+        }
+    )
+    run(".venv/bin/python", "manage.py", "migrate", "-v0", "--skip-checks")
+
+
+def _edit(project, field):
+    """Give the function's `value` or the constant `limit` a new number, and return it."""
+    number, file = next(_numbers), project.root / "home/views.py"
+    before = {"value": '"value": ', "limit": "LIMIT = "}[field]
+    text = re.sub(rf"{before}\d+", f"{before}{number}", file.read_text())
     # The padding changes the file's size, so that no reloader is held back by old bytecode.
-    project.write({"home/views.py": VIEWS.format(value=value, limit=limit) + "#" * next(_numbers)})
+    file.write_text(text + "#")
+    return number
 
 
 def _bare(project):
     return lambda: rig.boot_and_request(project, project.command, "/value")
 
 
-def _probe(project, field, *flags, pause=lambda: 0, ground="canary"):
+def _probe(project, field, *flags, pause=0):
     def sample():
-        number = next(_numbers)
-        _write(project, **{field: number})
-        time.sleep(pause())
+        number = _edit(project.commit(), field)
+        time.sleep(pause)
         began = time.perf_counter()
         run = project.probe("/value", "--expect", f"$.{field} == {number}", *flags)
-        assert run.code == 0 and run.json["ground"] == ground, run
-        return time.perf_counter() - began
+        seconds = time.perf_counter() - began
+        assert run.code == 0, run
+        assert [place["state"] for place in run.json["places"]] == ["proven"], run
+        return seconds
 
     return sample
 
@@ -150,50 +174,44 @@ def _probe(project, field, *flags, pause=lambda: 0, ground="canary"):
 def cold():
     with site() as project:
         env = rig.attached(project)
-        attached, probe, flip, bare = alternate(
+        attached, function, constant, changed, bare = alternate(
             ROUNDS,
             lambda: rig.boot_and_request(project, project.command, "/value", env),
             _probe(project, "value"),
-            _flip(project),
+            _probe(project, "limit"),
+            _probe(project, "value", "--changed", "$.value"),
             _bare(project),
         )
     yield ratio_row("Boot and first request, attached", attached, bare, "s", at_most=1.1)
-    yield ratio_row("A cold probe", probe, bare, "s", at_most=1.4)
-    yield ratio_row("A cold probe that proves a flip", flip, bare, "s", at_most=2.5)
-
-
-def _flip(project):
-    def sample():
-        _write(project)
-        project.commit()
-        return _probe(project, "limit", ground="flipped")()
-
-    return sample
+    yield ratio_row("A cold probe of a function", function, bare, "s", at_most=1.4)
+    yield ratio_row("A cold probe of a constant", constant, bare, "s", at_most=1.4)
+    yield ratio_row("A cold `--changed`", changed, bare, "s", at_most=2.5)
 
 
 def watched():
     with site() as project:
-        boots = [_bare(project)() for _ in range(2)]
+        _bare(project)()  # which writes the bytecode
+        pause = _bare(project)()
         project.up("--watch")
-        ready, changed, bare = alternate(
+        function, constant, bare = alternate(
             ROUNDS,
-            _probe(project, "value", pause=lambda: boots[-1]),
-            _probe(project, "value", "--changed", "$.value", pause=lambda: boots[-1]),
+            _probe(project, "value", pause=pause),
+            _probe(project, "limit", pause=pause),
             _bare(project),
         )
-        what = "A probe under `--watch`, one boot's time after the edit"
-        yield ratio_row(what, ready, bare, "s", at_most=0.25)
-        what = "The same with `--changed`"
-        yield ratio_row(what, changed, bare, "s", at_most=0.5)
-        ours = project.up("--watch")
-        with site() as other:
-            theirs = other.start(RUNSERVER)
-            times = alternate(ROUNDS, _probe(project, "value"), _reload(other, theirs))
-            what = "A probe straight after the edit, under `--watch`, against Django's reloader"
-            yield ratio_row(what, *times, "s", at_most=1)
-            times = alternate(ROUNDS, _template(project, ours), _template(other, theirs))
-            what = "A template edit under `--watch`, until it is served, against `runserver`"
-            yield ratio_row(what, *times, "ms", at_most=1)
+    yield ratio_row("Under `--watch`, a probe of a function", function, bare, "s", at_most=0.3)
+    yield ratio_row("Under `--watch`, a probe of a constant", constant, bare, "s", at_most=0.3)
+
+
+def reloader():
+    with site() as project, site() as other:
+        ours, theirs = project.up("--watch"), other.start(RUNSERVER)
+        times = alternate(ROUNDS, _probe(project, "value"), _reload(other, theirs))
+        what = "A probe straight after the edit, under `--watch`, against Django's reloader"
+        yield ratio_row(what, *times, "s", at_most=1)
+        times = alternate(ROUNDS, _template(project, ours), _template(other, theirs))
+        what = "A template edit under `--watch`, until it is served, against `runserver`"
+        yield ratio_row(what, *times, "ms", at_most=1)
 
 
 def _rests():
@@ -206,8 +224,7 @@ def _reload(project, server):
 
     def sample():
         time.sleep(next(rests))
-        number = next(_numbers)
-        _write(project, value=number)
+        number = _edit(project, "value")
         return timed(rig.until, lambda: (reply := server.try_get()) and reply.value == number)
 
     return sample
