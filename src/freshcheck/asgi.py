@@ -173,7 +173,10 @@ class _Response:
             text = banner.headers(stamp, message["status"], text, local=self.is_local())
             headers = [(k.lower().encode("latin-1"), v.encode("latin-1")) for k, v in text]
             ours = [*ours, banner.mark] if banner.rewrites else ours
-        kept = [pair for pair in headers if pair[0][:11].lower() != _PREFIX]
+        kept = []
+        for pair in headers:
+            if pair[0][:11].lower() != _PREFIX:  # an inner middleware may have stamped it too
+                kept.append(pair)
         message["headers"] = kept + _encode(ours)
         return message
 
@@ -198,5 +201,9 @@ def _encode(headers: Headers) -> list[tuple[bytes, bytes]]:
 
 
 def _header(scope: Scope, name: bytes) -> str | None:
-    values = [value for key, value in scope.get("headers", ()) if key == name]
-    return b",".join(values).decode("latin-1") if values else None
+    """The header's values, joined by commas."""
+    found = None
+    for key, value in scope.get("headers", ()):
+        if key == name:
+            found = value if found is None else found + b"," + value
+    return None if found is None else str(found, "latin-1")

@@ -37,7 +37,8 @@ def test_the_exit_code_is_passed_on(project):
     )
     assert (done.code, done.out) == (7, "hi\n")
     assert project.freshcheck("run", "--", "sh", "-c", "kill -9 $$").code == 137
-    assert project.freshcheck("run", "--json", "--", "echo", "hi").json == {"schema": 1, "exit": 0}
+    result = project.freshcheck("run", "--json", "--", "echo", "hi").json
+    assert result == {"schema": 1, "root": str(project.root), "exit": 0}
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

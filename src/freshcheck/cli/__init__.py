@@ -42,8 +42,9 @@ def _signal_again(number: int) -> None:
 def main() -> NoReturn:
     # Nearly all that a command allocates is imported code, which the collector need not search.
     gc.set_threshold(100_000)
-    # httpx would import its own command line, with rich and pygments, wherever those are installed.
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]
+    # Wherever their packages are installed, httpx would import its own command line, and HTTP/2.
+    for unused in ("httpx._main", "h2"):
+        sys.modules[unused] = None  # type: ignore[assignment]
     sys.unraisablehook = _on_unraisable
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)

@@ -9,7 +9,6 @@ import click
 
 from ..config import load_config
 from ..probe import probe
-from ..setup import settings
 from ..verify.steps.parsing import read_tables, without_defaults
 from . import options
 from .recording import Recording
@@ -53,6 +52,8 @@ def probe_command(
         first["path"] = "/"
     steps = read_tables([first, *flags.pop("then")])
     if save is not None:
+        from ..setup import settings  # slow to import, and seldom needed
+
         settings.require_savable(config, save, steps)
     recording = Recording(config, steps)
     arguments = {**steps[0], "then": steps[1:], **flags}

@@ -17,13 +17,12 @@ from urllib.parse import urlsplit
 import httpx
 
 from ..errors import UnreachableError, UsageError
-from . import incoming, origins, outgoing, streams, websocket
+from . import incoming, origins, outgoing, streams
 from .cookies import Jar
 from .deadline import Deadline
 from .outgoing import Headers
 from .request import Request, to_bytes
-from .response import Response
-from .streams import Progress, Until
+from .response import Progress, Response, Until
 
 REDIRECT_LIMIT = 20
 
@@ -72,6 +71,8 @@ class Client:
         jar = self._jar or Jar()
         request = jar.carry_into(request)
         if request.opens_websocket:
+            from . import websocket  # slow to import, and seldom needed
+
             request = websocket.handshake(request, origins.of(home, request.header("Host")))
         with Deadline(self._timeout, self._patience) as deadline:
             for _ in range(REDIRECT_LIMIT + 1):
@@ -119,6 +120,8 @@ def _exchange(
             jar.take_from(answer, url)
             head = incoming.head(answer, url)
             if request.opens_websocket and head.status == 101:
+                from . import websocket
+
                 deadline.stream_began()
                 stream = answer.extensions["network_stream"]
                 talk = websocket.Conversation(stream, head, until or (lambda _: Progress.SETTLED))

@@ -6,8 +6,6 @@ import ipaddress
 from collections.abc import Sequence
 from urllib.parse import quote, unquote, urlsplit
 
-import httpx
-
 from ..errors import UsageError
 from .request import Cookie, Request, to_bytes
 
@@ -54,6 +52,8 @@ def headers(
 
 def multipart(parts: Sequence[Part]) -> tuple[bytes, str]:
     """The body and its boundary."""
+    import httpx  # not at the top: flags are read before the server starts
+
     encoded = httpx.Request("POST", "/", files=parts)
     return encoded.read(), encoded.headers["Content-Type"].partition("boundary=")[2]
 

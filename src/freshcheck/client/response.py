@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import json
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
@@ -35,6 +36,14 @@ class Ending(enum.Enum):
     TIMEOUT = "time was up"
     LIMIT = "the limit on messages was reached"
     BROKEN = "the stream broke off"
+
+
+class Progress(enum.IntEnum):
+    """How far the messages so far go to decide what is expected of them."""
+
+    OPEN = 0
+    HOLDS_SO_FAR = 1  # a later message could still break it
+    SETTLED = 2
 
 
 @dataclass(frozen=True)
@@ -95,3 +104,7 @@ class Response:
     def secrets(self) -> set[str]:
         """The tokens, cookies and passwords in it, to register with a `Redactor`."""
         return redaction.in_answer(self.headers, self.text, self.json)
+
+
+#: Says of a stream, as far as it has been read, whether to read on.
+Until = Callable[[Response], Progress]

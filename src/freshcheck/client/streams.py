@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import codecs
-import enum
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -14,23 +13,12 @@ import httpx
 
 from . import incoming, values
 from .deadline import Deadline
-from .response import Ending, Response
+from .response import Ending, Progress, Response, Until
 
 MESSAGE_LIMIT = 10_000
 
 _EVENTS = "text/event-stream"
 _LINES = [f"application/{x}{name}" for x in ("", "x-") for name in ("ndjson", "jsonl", "jsonlines")]
-
-
-class Progress(enum.IntEnum):
-    """How far the messages so far go to decide what is expected of them."""
-
-    OPEN = 0
-    HOLDS_SO_FAR = 1  # a later message could still break it
-    SETTLED = 2
-
-
-Until = Callable[[Response], Progress]
 
 
 class Inbox:

@@ -14,8 +14,8 @@ from wsproto.frame_protocol import CloseReason
 
 from .deadline import Deadline
 from .request import Request, to_bytes
-from .response import Ending, Response
-from .streams import Inbox, Progress, Until
+from .response import Ending, Progress, Response, Until
+from .streams import Inbox
 
 # A WebSocket need never end, so what holds so far is taken as settled after this much silence.
 _QUIET = 1.0

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ..client.response import Response
-from ..client.streams import Progress
+from ..client.response import Progress, Response
 from .expectation import Expectation
 from .subject import Subject, SubjectKind
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 from . import shapes
@@ -34,6 +35,7 @@ ADDRESS = re.compile(
 )
 
 
+@functools.lru_cache(maxsize=512)  # every redactor of a run asks about the whole environment
 def is_secret(name: str, value: str) -> bool:
     """Whether this value, under this name, is a secret: by the name, or by its own shape."""
     if _is_named_as_a_secret(name, value):
@@ -41,6 +43,7 @@ def is_secret(name: str, value: str) -> bool:
     return shapes.is_token(value) and not _IDENTIFYING_NAME.search(_snake_case(name))
 
 
+@functools.lru_cache(maxsize=512)
 def is_identifier(name: str, value: str) -> bool:
     """Whether the value only says who or what is meant, as a username or a row's id does."""
     if _is_named_as_a_secret(name, value):

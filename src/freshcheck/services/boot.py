@@ -7,6 +7,7 @@ import signal
 import threading
 import time
 from functools import partial
+from importlib import import_module
 
 from ..errors import StrangerError, UnreachableError
 from ..system import mailbox
@@ -24,7 +25,15 @@ _SILENCE_AFTER_ERROR = 6.0
 
 
 def wait(launch: Launch, *, ready: str | None, timeout: float) -> Server:
+    """Return the server once it answers. Raises UnreachableError or StrangerError."""
+    _import_what_comes_next()
     return _Boot(launch, ready, timeout).wait()
+
+
+def _import_what_comes_next() -> None:
+    """These are slow, and are left out of the command's start-up to be imported during a boot."""
+    for module in ("freshcheck.client.http", "httpcore", "freshcheck.services.state.mismatches"):
+        import_module(module)
 
 
 class _Boot:

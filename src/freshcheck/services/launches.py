@@ -89,7 +89,7 @@ class Launch(NamedTuple):
     def _marked(self) -> list[psutil.Process]:
         leader = self.leader.process() if self.leader else None
         mark = protocol.ENV_TASK if self.role is LaunchRole.TASK else protocol.ENV_LAUNCH
-        marked = [p for p, env in processes.with_variable(mark) if env[mark] == self.id]
+        marked = [process for process, _ in processes.with_variable(mark, self.id)]
         return [*marked, leader] if leader else marked
 
     def has_ended(self) -> bool:

@@ -84,16 +84,21 @@ class Server(NamedTuple):
     def is_attended(self) -> bool:
         return self.launch is None and any(map(processes.is_attended, self.tree()))
 
-    def workers(self) -> set[int]:
+    def workers(self) -> set[psutil.Process]:
         """The listeners that serve, as opposed to the masters and reloaders above them."""
-        holders = [p for p in self.tree() if processes.addresses(p)]
+        report = self.greeting.report if self.greeting else None
+        holders = [process for process in self.tree() if processes.addresses(process)]
         parents = {ask(process.ppid) for process in holders}
         leaves = [process for process in holders if process.pid not in parents]
-        report = self.greeting.report if self.greeting else None
-        ours = [p for p in leaves if report and p.pid == report.pid]
-        same = [p for p in leaves if ours and ask(p.ppid) == ask(ours[0].ppid)]
-        shared = processes.addresses(ours[0]) if ours else set()
-        return {p.pid for p in leaves if p in same or processes.addresses(p) & shared}
+        greeter = next((each for each in leaves if report and each.pid == report.pid), None)
+        if greeter is None:
+            return set()
+        parent, addresses = ask(greeter.ppid), processes.addresses(greeter)
+        return {
+            each
+            for each in leaves
+            if ask(each.ppid) == parent or processes.addresses(each) & addresses
+        }
 
     def recipe(self, root: Path) -> Recipe | None:
         """How it was started."""

@@ -12,15 +12,13 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..change.versions import Version
 from ..config import Config
 from ..data import escapes, migration_survey
 from ..data.migration_survey import Survey
 from ..data.originals import Originals
-from ..data.permissions import Refusal
-from ..data.sandbox import Sandbox
 from ..errors import NoSandboxError, UnreachableError, UsageError
 from ..protocol import Mark
 from ..services import cmdline, commands, launches
@@ -30,6 +28,9 @@ from ..services.ownership import Server
 from ..services.service_group import ServiceGroup
 from ..services.session import Session, prepare_second_start
 from ..services.state import old_products
+
+if TYPE_CHECKING:
+    from ..data.permissions import Refusal
 
 _CONTAINERS = {"docker", "docker-compose", "podman", "podman-compose"}
 _MOST_REFUSALS = 3
@@ -51,6 +52,8 @@ class Side:
         *,
         refuses: bool = True,
     ) -> None:
+        from ..data.sandbox import Sandbox  # slow to import, and most probes have no side
+
         self._session, self._real_config = session, config
         self._originals, self._versions = originals, versions
         self.sandbox = Sandbox(config, originals, refuses=refuses)

@@ -5,12 +5,10 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from ..client.cookies import Jar
-from ..client.http import Client
 from ..client.request import Request
-from ..client.response import Ending, Response
-from ..client.streams import Until
+from ..client.response import Ending, Response, Until
 from ..config import Config
 from ..effects import Effects
 from ..errors import UnreachableError
@@ -25,6 +23,9 @@ from ..system import walk
 from . import jobs
 from .jobs import JobResult
 from .service_work import ServiceWork
+
+if TYPE_CHECKING:
+    from ..client.cookies import Jar
 
 # A stream that was left open may go on for ever, and has reported on each part already.
 _OPEN_STREAM = 0.2
@@ -163,6 +164,8 @@ def send(
     until: Until | None = None,
     patience: float | None = None,
 ) -> Answer:
+    from ..client.http import Client  # not at the top, so that the server starts sooner
+
     request = request.with_defaults(host_header(config, server))
     with (
         contextlib.closing(Exchange(config, server, marks, patience or timeout)) as exchange,

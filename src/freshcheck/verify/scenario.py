@@ -16,8 +16,7 @@ from ..change.locate import canary_at
 from ..change.place import Canary
 from ..client.forms import Submission
 from ..client.request import Request
-from ..client.response import Response
-from ..client.streams import Progress
+from ..client.response import Progress, Response
 from ..config import Config
 from ..errors import UsageError
 from ..evidence.verdict import Require

@@ -75,8 +75,8 @@ def held_by(pid: int, sockets: Mapping[str, Address]) -> set[Address]:
     return held
 
 
-def may_have_variable(pid: int, name: str) -> bool:
-    return os.fsencode(name) in (disk.read(f"/proc/{pid}/environ") or b"")
+def environment_holds(pid: int, text: str) -> bool:
+    return os.fsencode(text) in (disk.read(f"/proc/{pid}/environ") or b"")
 
 
 def is_visible(pid: int) -> bool:

@@ -75,11 +75,14 @@ def everyone(sieve: Callable[[int], object] = linux.is_visible) -> Iterator[psut
             yield process
 
 
-def with_variable(name: str) -> Iterator[tuple[psutil.Process, dict[str, str]]]:
-    """This user's processes that have it in their environment, each with that environment."""
-    for process in everyone(lambda pid: linux.may_have_variable(pid, name)):
+def with_variable(name: str, value: str = "") -> Iterator[tuple[psutil.Process, dict[str, str]]]:
+    """This user's processes that have the variable, each with its environment.
+
+    With `value`, only those in which it has that value.
+    """
+    for process in everyone(lambda pid: linux.environment_holds(pid, f"{name}={value}")):
         env = ask(process.environ) or {}
-        if name in env and is_same_user(process):
+        if name in env and value in ("", env[name]) and is_same_user(process):
             yield process, env
 
 

@@ -30,6 +30,7 @@ class Freshness:
     stamp: Stamp | None = None
     report: Report | None = None
     notes: tuple[str, ...] = ()
+    boots: frozenset[str] = frozenset()  # for a whole server: of the workers that answered
 
     @property
     def state(self) -> State:
@@ -50,8 +51,10 @@ def of_server(config: Config, server: Server) -> Freshness:
     """The worst of what its workers say, by its greeting and by asking the others."""
     greeting = server.greeting
     if greeting is None or greeting.report is None:
-        return of_answer(config, server, greeting.stamp if greeting else None, None)
-    workers = server.workers()
+        stamp = greeting.stamp if greeting else None
+        boots = frozenset([stamp.boot] if stamp else ())
+        return replace(of_answer(config, server, stamp, None), boots=boots)
+    workers = {process.pid for process in server.workers()}
     reports = hello.census(server.url, config.root, greeting.report, workers)
     judged = [of_answer(config, server, report.stamp, report) for report in reports]
     worst = min(judged, key=lambda each: (each.state is not State.STALE, not each.faults))
@@ -59,7 +62,8 @@ def of_server(config: Config, server: Server) -> Freshness:
     if silent := sorted(workers - {report.pid for report in reports}):
         reason = f"worker {', '.join(map(str, silent))} did not take a request"
         faults.setdefault(".", responder_fault(reason, State.UNKNOWN))
-    return replace(worst, faults=tuple(faults.values()))
+    boots = frozenset(report.stamp.boot for report in reports)
+    return replace(worst, faults=tuple(faults.values()), boots=boots)
 
 
 def of_answer(

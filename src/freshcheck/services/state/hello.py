@@ -9,8 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from ...client.http import Client
-from ...client.incoming import MalformedAnswerError
 from ...client.request import Request
 from ...client.response import Response
 from ...errors import FreshcheckError
@@ -38,6 +36,10 @@ def get(url: str, path: str, timeout: float) -> Hello | None:
 
 
 def _get(url: str, path: str, timeout: float, *headers: tuple[str, str]) -> Response | None:
+    # Not at the top, so that httpx is imported while the server boots.
+    from ...client.http import Client
+    from ...client.incoming import MalformedAnswerError
+
     # No certificate is checked, so nothing secret may be sent this way.
     request = Request(path, headers=(("Connection", "close"), *headers), insecure=True)
     try:

@@ -23,7 +23,7 @@ from ..host import ports, processes
 from ..ownership import Server
 from . import freshness, outside
 from .freshness import Freshness
-from .hello import Hello, census, hello
+from .hello import Hello, hello
 
 REPLACED = freshness.responder_fault("the server was stopped or replaced during the run")
 
@@ -39,7 +39,6 @@ class Monitor:
         self._began = self._looked = time.time()
         self._lapses: dict[str, Fault] = {}
         self.start = freshness.of_server(config, server)
-        self._boots = self._boots_of(server.greeting)
         report = server.greeting.report
         self._inputs = [*_inputs(report)] if report else outside.input_paths(config)
         self._serving = self._processes(report)
@@ -81,8 +80,10 @@ class Monitor:
         greeting = None
         if not self._has_lost_a_process():
             greeting = hello(self._server.url, self._config.root, timeout=self._timeout)
-        if greeting and self._is_the_same(greeting):
-            return self._with_lapses(self._judged(greeting))
+        if greeting:
+            found = self._judged(greeting)
+            if self._is_the_same(greeting, found):
+                return self._with_lapses(found)
         if greeting or self._lapses or self._is_ending():
             return self._replaced(greeting)
         raise UnreachableError(
@@ -97,11 +98,12 @@ class Monitor:
         Those need no lasting worker, so one may be recycled, or still busy with background work.
         """
         greeting = hello(self._server.url, self._config.root)
-        is_the_same = self._is_the_same(greeting) if greeting else not self._is_ending()
-        was_recycled = greeting and not self._touched(self._inputs, self._began)
-        if not (is_the_same or was_recycled):
-            return self._replaced(greeting)
-        return self._judged(greeting) if greeting else Freshness(())
+        if greeting is None:
+            return self._replaced(None) if self._is_ending() else Freshness(())
+        found = self._judged(greeting)
+        if not self._touched(self._inputs, self._began) or self._is_the_same(greeting, found):
+            return found
+        return self._replaced(greeting)
 
     def _with_lapses(self, found: Freshness) -> Freshness:
         faults = {
@@ -127,17 +129,11 @@ class Monitor:
         times = {path: disk.changed_at(f"{root}/{path}") for path in paths}
         return [path for path, at in times.items() if at is not None and at >= since]
 
-    def _boots_of(self, greeting: Hello) -> set[str]:
-        if greeting.report is None:
-            return {greeting.stamp.boot} if greeting.stamp else set()
-        server = self._server._replace(greeting=greeting)
-        reports = census(server.url, self._config.root, greeting.report, server.workers())
-        return {report.stamp.boot for report in reports}
-
-    def _is_the_same(self, greeting: Hello) -> bool:
+    def _is_the_same(self, greeting: Hello, found: Freshness) -> bool:
+        """Whether the server has the same build as at the start, and all the same workers."""
         if greeting.stamp and self.start.stamp and greeting.stamp.build != self.start.stamp.build:
             return False
-        missing = self._boots - self._boots_of(greeting)
+        missing = set(self.start.boots - found.boots)
         for _ in range(_TRIES):
             again = hello(self._server.url, self._config.root, linger=0.01) if missing else None
             if again is None or again.stamp is None:
@@ -147,8 +143,8 @@ class Monitor:
 
     def _processes(self, report: Report | None) -> list[psutil.Process]:
         server = self._server
-        if workers := server.workers() if report else None:
-            return [process for process in server.tree() if process.pid in workers]
+        if report and (workers := server.workers()):
+            return list(workers)
         if server.listeners or server.fronted:
             return list(server.listeners)
         return processes.listeners(*ports.split(server.url))

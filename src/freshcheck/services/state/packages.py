@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 import os
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-
-from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from typing import TYPE_CHECKING
 
 from ...change.git import Repository
 from ...protocol import Cause, Fault, Report
 from ...stamp import State
 from ...system import disk
 from ...system.root import git_root
-from .pins import Pins
+
+if TYPE_CHECKING:
+    from .mismatches import Mismatch
 
 #: The files that say what to install, with the command that does so. The first one found counts.
 SYNC = {
@@ -32,38 +27,6 @@ SYNC = {
 _LISTS = (
     "requirements.txt", "requirements/local.txt", "requirements/dev.txt", "requirements/base.txt",
 )  # fmt: skip
-
-#: Each package's version and its folder of metadata.
-Installed = dict[str, tuple[str | None, Path]]
-
-
-@dataclass(frozen=True)
-class Mismatch:
-    name: str
-    file: Path
-    ranges: tuple[SpecifierSet, ...]
-    installed: str | None
-    metadata: Path | None  # the installed package's .dist-info folder
-
-    @property
-    def locked(self) -> str:
-        return " or ".join(str(each).removeprefix("==") or "any version" for each in self.ranges)
-
-    @property
-    def text(self) -> str:
-        return f"{self.name} {self.locked}, and {self.installed or 'none'} is installed"
-
-    def is_tried_out(self) -> bool:
-        """Whether somebody put in a newer version after the file was written."""
-        put_in = disk.changed_at(str(self.metadata)) or 0
-        if not self.installed or put_in < (disk.changed_at(str(self.file)) or 0):
-            return False
-        named = (spec.version.removesuffix(".*") for each in self.ranges for spec in each)
-        return all(Version(self.installed) >= Version(version) for version in named)
-
-    def modules(self) -> set[str]:
-        record = disk.read_text(f"{self.metadata}/RECORD")
-        return {*re.findall(r"(?m)^(\w+)[/.]", record), self.name.replace("-", "_")}
 
 
 def lock_file(root: Path) -> Path | None:
@@ -83,46 +46,9 @@ def mismatches(root: Path, import_path: Sequence[str], python_version: str) -> l
     lock = lock_file(root)
     if lock is None:
         return []
-    if lock.suffix == ".txt":
-        pins = Pins(lock, _markers(python_version))
-    else:
-        pins = _read_lock(lock, lock.stat().st_ctime_ns, python_version)
-    installed, found = _installed(import_path), []
-    needed: dict[str, SpecifierSet] | None = None
-    for name, (file, ranges) in sorted(pins.wanted.items()):
-        version, metadata = installed.get(name, (None, None))
-        is_missing = version is None and name in pins.required
-        if is_missing or (version and not _satisfies(version, ranges)):
-            needed = _needed_by_freshcheck(installed) if needed is None else needed
-            if not (version and name in needed and _rules_out(needed[name], ranges)):
-                found.append(Mismatch(name, file, tuple(ranges), version, metadata))
-    return found
+    from .mismatches import find  # slow to import
 
-
-def _needed_by_freshcheck(installed: Installed) -> dict[str, SpecifierSet]:
-    """If freshcheck is in the app's environment, the versions that it needs there, at any depth."""
-    needed: dict[str, SpecifierSet] = {}
-    waiting = ["freshcheck"]
-    for name in waiting:
-        text = disk.read_text(f"{installed[name][1]}/METADATA") if name in installed else ""
-        for line in re.findall(r"(?m)^Requires-Dist: (.*)", text):
-            if name != "freshcheck" and "extra ==" in line:
-                continue
-            try:
-                requirement = Requirement(line)
-            except ValueError:
-                continue
-            other = canonicalize_name(requirement.name)
-            needed[other] = needed.get(other, SpecifierSet()) & requirement.specifier
-            if other not in waiting:
-                waiting.append(other)
-    return needed
-
-
-def _rules_out(needed: SpecifierSet, ranges: Sequence[SpecifierSet]) -> bool:
-    """Whether syncing to the project's range would break freshcheck, so that nobody can do it."""
-    named = [spec.version.removesuffix(".*") for each in ranges for spec in each]
-    return not any(_satisfies(version, [needed]) for version in named)
+    return find(lock, import_path, python_version)
 
 
 def faults(root: Path, report: Report) -> Iterator[Fault]:
@@ -139,32 +65,3 @@ def faults(root: Path, report: Report) -> Iterator[Fault]:
         more = f"; and {len(texts) - 5} more" if texts[5:] else ""
         reason = f"asks for {'; '.join(texts[:5])}{more}"
         yield Fault(path, State.STALE, Cause.UNSYNCED, reason, None, changed)
-
-
-@functools.lru_cache(maxsize=4)
-def _read_lock(lock: Path, changed: int, python_version: str) -> Pins:
-    return Pins(lock, _markers(python_version))
-
-
-def _markers(python_version: str) -> dict[str, str]:
-    short = ".".join(python_version.split(".")[:2])
-    return {"python_full_version": python_version, "python_version": short}
-
-
-def _satisfies(version: str, ranges: Sequence[SpecifierSet]) -> bool:
-    try:
-        return any(each.contains(Version(version), prereleases=True) for each in ranges)
-    except InvalidVersion:
-        return True
-
-
-def _installed(import_path: Sequence[str]) -> Installed:
-    """The installed versions. As with an import, the first folder that has a package wins."""
-    found: Installed = {}
-    for folder in import_path:
-        for entry in disk.names_in(folder):
-            if match := re.fullmatch(r"(.+?)(?:-(\d[^-]*)(?:-py.*)?)?\.(?:dist|egg)-info", entry):
-                found.setdefault(
-                    canonicalize_name(match[1]), (match[2] or "?", Path(folder, entry))
-                )
-    return found

@@ -174,7 +174,8 @@ class Watch:
         edited = {fault.path for fault in report.faults}
         if not edited or not edited <= read_while_serving:
             return None
-        if Server(url, launch=launch, greeting=greeting).workers() != {report.pid}:
+        workers = Server(url, launch=launch, greeting=greeting).workers()
+        if [process.pid for process in workers] != [report.pid]:
             return None  # no request can be aimed at each of the others
         answer = ask(url, self._config.root, Plan(hello=True, templates=tuple(edited)), 3)
         return answer.report if answer else None

@@ -10,11 +10,9 @@ from functools import cached_property
 from typing import Any
 
 from ...client import origins, outgoing, variables
-from ...client.cookies import Jar
 from ...client.forms import FormError
 from ...client.request import Request
-from ...client.response import Ending, Response
-from ...client.streams import Until
+from ...client.response import Ending, Response, Until
 from ...config import Config
 from ...errors import UsageError
 from ...expect.expectation import Outcome
@@ -97,6 +95,8 @@ class Visitor:
     """Close it to end its Django session. All that must stay secret is added to `secrets`."""
 
     def __init__(self, config: Config, server: Server, timeout: float, secrets: set[str]) -> None:
+        from ...client.cookies import Jar  # not at the top, so that the server starts sooner
+
         self._config, self._server, self.timeout = config, server, timeout
         self._secrets = secrets
         self._jar = Jar()
