@@ -10,11 +10,11 @@ FLASK = """
     USERS = {"ada": {"name": "Ada", "email": "ada@example.com"}}
     PAGE_SIZE = 10
     counter = itertools.count()
+    asked = open(os.environ["ASKED"], "a", buffering=1)
 
     @app.before_request
     def note():
-        with open(os.environ["ASKED"], "a") as file:
-            print(request.method, request.full_path.rstrip("?"), file=file)
+        print(request.method, request.full_path.rstrip("?"), file=asked)
 
     def describe(user):
         return {"name": user["name"], "request": str(uuid.uuid4()), "at": time.time()}

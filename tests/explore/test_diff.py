@@ -147,7 +147,7 @@ def test_only_harmless_requests_are_sent_to_the_dev_data(project):
     assert "next: Run `freshcheck diff --sandbox`" in run.out
     assert "bill (GET /billing/run); it is in `avoid`" in run.out
     assert "logout (GET /bye); it logs out" in run.out
-    assert not project.note_path("asked").exists()
+    assert asked(project) == []
 
 
 def test_with_no_sandbox_only_routes_that_lead_to_the_edit_are_asked_and_listed(project):

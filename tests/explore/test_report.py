@@ -72,6 +72,11 @@ def test_a_probe_asserts_no_cache_buster():
     assert asserted(before, after) == ["--expect", 'css p == "New"']
 
 
+def test_a_token_in_the_only_old_answer_to_a_write_is_no_difference():
+    old, *news = (page(f'<input name="csrf" value="{token}"><p>Hi</p>')[0] for token in "abc")
+    assert element_diff([old], news) == []
+
+
 def test_an_unchanged_404_gets_no_probe():
     assert asserted(page("<p>Gone</p>", 404), page("<p>Gone</p>", 404)) == []
 

@@ -41,6 +41,9 @@ class _Spot(NamedTuple):
 def element_diff(before: Sequence[Response], after: Sequence[Response]) -> list[Difference]:
     olds, news = [_facts(each) for each in before], [_facts(each) for each in after]
     added, removed = _only_in(news, olds), _only_in(olds, news)
+    if len(olds) == 1:  # it cannot show what varies by itself, so the new code's answers do
+        varying = _varying(news)
+        removed = {subject: gone for subject, gone in removed.items() if subject not in varying}
     differences = []
     for subject, values in added.items():
         gone = removed.get(subject, [])
@@ -69,10 +72,23 @@ def _only_in(
         spot = side[0][fact][-1]
         if spot.element.mem_id not in listed:
             listed.add(spot.element.mem_id)
-            subject = f"css {_selector(spot, fact.attribute)}"
-            subject += f" @{fact.attribute}" if fact.attribute else ""
-            found.setdefault(subject, []).append(spot.value)
+            found.setdefault(_subject(fact, spot), []).append(spot.value)
     return found
+
+
+def _varying(pages: Sequence[dict[_Fact, list[_Spot]]]) -> set[str]:
+    """The subjects of the facts that only some of these pages have."""
+    return {
+        _subject(fact, spots[-1])
+        for page in pages
+        for fact, spots in page.items()
+        if any(fact not in other for other in pages)
+    }
+
+
+def _subject(fact: _Fact, spot: _Spot) -> str:
+    subject = f"css {_selector(spot, fact.attribute)}"
+    return f"{subject} @{fact.attribute}" if fact.attribute else subject
 
 
 def _facts(response: Response) -> dict[_Fact, list[_Spot]]:
