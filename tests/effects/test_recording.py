@@ -113,6 +113,13 @@ SQLITE = """
             pooled.execute("delete from item where name = 'bulk'")
         return {}
 
+    def million(query):
+        numbers = "with n(i) as (select 100 union all select i + 1 from n limit 1000000)"
+        with pooled:
+            pooled.execute(f"{numbers} insert into item select i, 'bulk' from n")
+            pooled.execute("delete from item where name = 'bulk'")
+        return {}
+
     def patched(query):
         return {"value": type(sqlite3.Cursor.execute).__name__}
 """
@@ -132,6 +139,7 @@ def test_sqlite_and_that_no_patch_outlasts_the_probe(project):
         "returning": {"writes": rows(updated=2, deleted=1)},
         "failed_block": {"queries": 2, "writes": {}},
         "many": {"queries": 100_001, "writes": rows(inserted=100_000, deleted=100_000)},
+        "million": {"queries": 2, "writes": rows(inserted=1_000_000, deleted=1_000_000)},
     }
     check(project, DB_API_CASES | more, "--restart", "never")
     wait_for(lambda: server.get("/patched").value == "method_descriptor")

@@ -106,7 +106,7 @@ def test_a_static_file_is_asked_for_before_the_pages_that_use_it(project):
 
 def test_an_edit_with_no_effect_is_offered_unchanged(project):
     flask_site(project).edit("app.py", "users=USERS,", "users=dict(USERS),")
-    assert found(project)["probe"][2:] == ["/team", "--unchanged", "css body"]
+    assert found(project)["probe"][2:] == ["/team", "--unchanged", "body"]
 
 
 def test_a_value_that_is_new_with_each_boot_is_not_asserted(project):

@@ -76,3 +76,8 @@ def test_a_loop_of_queries_lost_checks_a_missed_caller_and_a_cookie(project, edi
     assert "s3cr3t" not in run.out and len(run.out.splitlines()) <= 40
     proof = project.freshcheck("proof", "--json")
     assert proof.verdict == FAILED and "GET /export/" in proof.json["failures"][0]["what"]
+
+    edit(("price(100)", "price(100, 2)"))
+    again = project.freshcheck("proof", "--json").json["next"].split("`")[1]
+    assert project.run("sh", "-c", again).code == 0
+    assert project.freshcheck("proof", "--json").json["failures"] == []

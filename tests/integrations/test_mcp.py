@@ -37,7 +37,7 @@ def test_each_tool_answers_with_structured_results(project):
 
             (request,) = (await call("diff"))["requests"]
             assert request["probe"][2:] == ["/value", "--expect", '$.value == "newer"']
-            expect = ['$.value == "newer"']
+            expect = ['$.value == "newer"', "effects $.queries == 0"]
             passed = await call("probe", path="/value", expect=expect, save="a", keep=True)
             assert (passed["verdict"], passed["canaries"][0]["fired"]) == ("verified", True)
             assert (await call("status"))["verdict"] == "fresh"

@@ -171,6 +171,15 @@ def test_diff_gives_the_old_code_a_worker_too(shop):
     assert project.probe(*request["probe"][2:]).verdict == VERIFIED
 
 
+def test_diff_shows_that_another_job_is_enqueued(shop):
+    project = shop.on("rq")
+    project.edit("app.py", '/<kind>",', '", defaults={"kind": "gift"},')
+    project.commit().edit("tasks.py", ".enqueue(mail, kind)", ".enqueue(print, kind)")
+    run = project.freshcheck("diff")
+    assert "~ job  tasks.mail -> builtins.print" in run.out, run
+    assert """--expect 'effects $.jobs contains "builtins.print"'""" in run.out
+
+
 def test_a_commands_job_is_followed(shop):
     project = shop.on("rq")
     project.edit("tasks.py", "old gift", "new gift")
