@@ -359,8 +359,8 @@ def test_an_api_that_wants_a_key_has_its_header_named_and_ends_the_search(projec
 
 
 def test_a_declaration_that_nothing_uses_is_not_searched_for(project):
-    flask_site(project, "\n    UNUSED = True\n").edit("app.py", "= True", "= False")
-    assert "probe any path with --changed or --unchanged" in project.freshcheck("diff").out
+    flask_site(project, "\n    unused = True\n").edit("app.py", "= True", "= False")
+    assert "no request was seen to read it" in project.freshcheck("diff").out
     assert "GET /team" not in asked(project)
 
 

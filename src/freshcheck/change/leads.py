@@ -6,15 +6,17 @@ It only decides what is tried first. Whether a request reached the place is for 
 from __future__ import annotations
 
 import ast
+import contextlib
 import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from ..system import disk, names
 from .astdiff.source import FUNCTIONS, parse
 from .listing import project_files
-from .place import Place
+from .place import Place, PlaceKind
 
 #: A function or a class: its file and its name.
 Handler = tuple[str, str]
@@ -25,27 +27,37 @@ _COMMON = 25
 _TEMPLATES = (".html", ".htm", ".jinja", ".jinja2", ".j2", ".txt", ".xml", ".json", ".svg")
 _LARGEST = 500_000
 _WORD = re.compile(rb"\w+")
+_CODE = re.compile(rb"\{[{%][^}]*\}")
+
+
+class _Name(NamedTuple):
+    """A name to follow. `home` is the Python file that defines it, and is empty for a template."""
+
+    text: str
+    home: str = ""
+    is_global: bool = False  # it is defined at the top of its module, so others have to import it
+
+
+class _Mention(NamedTuple):
+    owners: tuple[str, ...]  # the definitions that it stands in, the outermost first
+    is_on_self: bool
 
 
 class Leads:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._indexes: dict[str, dict[str, set[str]]] = {}
+        self._indexes: dict[str, dict[str, set[_Mention]]] = {}
 
     def to(self, place: Place) -> dict[Handler, int]:
         """Each with the number of calls between it and the place."""
-        if names.is_python(place.path):
-            own = [part for part in place.name.split(".") if part.isidentifier()]
-            found = {(place.path, name): 0 for name in own}
-            wanted = {*own, *place.names}
-            # However common a name is elsewhere, in its own file it means this declaration.
-            for name in sorted(place.names):
-                users = self._index(place.path).get(name, set())
-                found = {(place.path, user): 1 for user in users} | found
-                wanted |= users
-        else:
-            found, wanted = {}, self._with_includers([place.path])
-        return self._followed(found, wanted, _HOPS)
+        if not names.is_python(place.path):
+            return self._followed({}, {1: self._with_includers([place.path])}, _HOPS)
+        own = tuple(part for part in place.name.split(".") if part.isidentifier())
+        wanted: dict[int, set[_Name]] = {1: {_Name(name, place.path) for name in place.names}}
+        _want(wanted, place.path, own, 1)
+        if own and place.kind is not PlaceKind.FUNCTION:  # any use of a class may read its fields
+            wanted[1].add(_Name(own[0], place.path, is_global=True))
+        return self._followed({(place.path, name): 0 for name in own}, wanted, _HOPS)
 
     def linking_to(self, route_name: str) -> dict[Handler, int]:
         """Those that render a template which names the route, as a form's action does."""
@@ -54,18 +66,46 @@ class Leads:
     def rendering(self, pattern: bytes) -> dict[Handler, int]:
         """Those that render a template which matches the pattern."""
         paths = [path for path, content in self._templates.items() if re.search(pattern, content)]
-        return self._followed({}, self._with_includers(paths), 1)
+        return self._followed({}, {1: self._with_includers(paths)}, 1)
 
     def _followed(
-        self, found: dict[Handler, int], wanted: set[str], hops: int
+        self, found: dict[Handler, int], wanted: dict[int, set[_Name]], hops: int
     ) -> dict[Handler, int]:
-        followed: set[str] = set()
+        """`wanted` has the names to follow, by the distance of those that mention them."""
+        followed: set[_Name] = set()
         for hop in range(1, hops + 1):
-            fresh, followed = wanted - followed, followed | wanted
-            for path, name in (user for each in sorted(fresh) for user in self._users(each)):
-                found.setdefault((path, name), hop)
-                wanted.add(name)
+            fresh = wanted.get(hop, set()) - followed
+            fresh |= self._with_includers(self._templates_using(fresh)) - followed
+            followed |= fresh
+            for path, owners in (user for each in sorted(fresh) for user in self._users(each)):
+                for name in owners:
+                    found.setdefault((path, name), hop)
+                _want(wanted, path, owners, hop + 1)
         return found
+
+    def _templates_using(self, wanted: set[_Name]) -> list[str]:
+        """Those that have one of these functions as an attribute, a tag, a filter or a call."""
+        found: set[str] = set()
+        for name in (each for each in wanted if each.home):
+            text = re.escape(name.text.encode())
+            use = rb"(\{%%-?\s*|\|\s*)%s\b|\b%s\(" % (text, text)
+            pattern = re.compile(use if name.is_global else rb"\.%s\b" % text)
+            paths = [
+                path
+                for path, code in self._template_code.items()
+                if name.text.encode() in code and pattern.search(code)
+            ]
+            found.update(paths if len(paths) < _COMMON else ())
+        return sorted(found)
+
+    def constant(self, name: str) -> ast.expr | None:
+        """What the project assigns to this name, or the first item if that is a tuple."""
+        for path in (path for path, words in self._words.items() if name.encode() in words):
+            if found := re.search(rb"(?m)^\s*%s\b[^=\n]*=(.*)" % name.encode(), self._python[path]):
+                with contextlib.suppress(SyntaxError, ValueError):
+                    value = ast.parse(found[1].strip(), mode="eval").body
+                    return value.elts[0] if isinstance(value, ast.Tuple) and value.elts else value
+        return None
 
     def definitions(self, handler: Handler) -> list[ast.AST]:
         """All of that name in its file, since decorators tend to call theirs `wrapper`."""
@@ -81,7 +121,7 @@ class Leads:
         paths = (path for path in paths if header.search(self._python[path]))
         return [each for path in paths for each in self.definitions((path, name))]
 
-    def _with_includers(self, paths: list[str]) -> set[str]:
+    def _with_includers(self, paths: list[str]) -> set[_Name]:
         """The names by which code may ask for these files, or for a template that uses one."""
         for each in paths:
             spellings = [name.encode() for name in _spellings(each)]
@@ -91,24 +131,41 @@ class Leads:
                 )
                 if is_named and other not in paths:
                     paths.append(other)
-        return {name for each in paths for name in _spellings(each)}
+        return {_Name(name) for each in paths for name in _spellings(each)}
 
-    def _users(self, name: str) -> Iterator[Handler]:
-        word = max(_WORD.findall(name.encode().rpartition(b".")[0] or name.encode()), default=b"")
-        files = [p for p, words in self._words.items() if word in words]
-        files = [path for path in files if name.encode() in self._python[path]]
-        if name.startswith("__") or len(files) > _COMMON:
-            return
+    def _users(self, name: _Name) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """The file of each mention, and the definitions that it stands in."""
+        text = name.text.encode()
+        word = max(_WORD.findall(text.rpartition(b".")[0] or text), default=b"")
+        files = [p for p, words in self._words.items() if word in words and text in self._python[p]]
+        if name.is_global:
+            modules = self._exporting(name)
+            files = [p for p in files if p == name.home or not modules.isdisjoint(self._words[p])]
+        if name.text.startswith("__") or len(files) > _COMMON:
+            # However common a name is elsewhere, in its own file it means this definition.
+            files = [path for path in files if path == name.home]
         for path in files:
-            yield from ((path, user) for user in sorted(self._index(path).get(name, ())))
+            for mention in sorted(self._index(path).get(name.text, ())):
+                # Another file's class has a method of its own, or else it names the base class.
+                if path == name.home or not mention.is_on_self:
+                    yield path, mention.owners
 
-    def _index(self, path: str) -> dict[str, set[str]]:
-        """For each name or string in the file, the definitions that it stands in."""
+    def _exporting(self, name: _Name) -> set[bytes]:
+        """The last names of the modules from which it can be imported."""
+        modules = {_module(name.home)}
+        for path, words in self._words.items():
+            is_named = name.text.encode() in words or b"import *" in self._python[path]
+            if is_named and _module(name.home) in words:
+                modules.add(_module(path))
+        return modules
+
+    def _index(self, path: str) -> dict[str, set[_Mention]]:
+        """For each name or string in the file, where it stands."""
         if path not in self._indexes:
             index = self._indexes[path] = {}
             source = parse(self._python.get(path, b""))
-            for owner, name in _mentions(source.tree, ()) if source else ():
-                index.setdefault(name, set()).update(owner)
+            for name, mention in _mentions(source.tree) if source else ():
+                index.setdefault(name, set()).add(mention)
         return self._indexes[path]
 
     @cached_property
@@ -130,6 +187,22 @@ class Leads:
         contents = ((path, disk.read(str(self._root / path)) or b"") for path in paths)
         return {path: content for path, content in contents if len(content) < _LARGEST}
 
+    @cached_property
+    def _template_code(self) -> dict[str, bytes]:
+        """Each template's tags and expressions, without the text between them."""
+        return {path: b"".join(_CODE.findall(text)) for path, text in self._templates.items()}
+
+
+def _want(wanted: dict[int, set[_Name]], path: str, owners: tuple[str, ...], hop: int) -> None:
+    """To name a class is not yet to call its method, so the class is followed one step later."""
+    for depth, name in enumerate(owners):
+        is_later = depth < len(owners) - 1 and not owners[-1].startswith("__")
+        wanted.setdefault(hop + is_later, set()).add(_Name(name, path, is_global=not depth))
+
+
+def _module(path: str) -> bytes:
+    return names.base(path.removesuffix("/__init__.py")).partition(".")[0].encode()
+
 
 def _spellings(path: str) -> list[str]:
     """From the bare file name up to the whole path."""
@@ -137,8 +210,8 @@ def _spellings(path: str) -> list[str]:
     return ["/".join(parts[-length:]) for length in range(1, len(parts) + 1)]
 
 
-def _mentions(node: ast.AST, owners: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
-    pending = [(node, owners)]
+def _mentions(node: ast.AST) -> Iterator[tuple[str, _Mention]]:
+    pending: list[tuple[ast.AST, tuple[str, ...]]] = [(node, ())]
     while pending:
         node, owners = pending.pop()
         match node:
@@ -146,8 +219,10 @@ def _mentions(node: ast.AST, owners: tuple[str, ...]) -> Iterator[tuple[tuple[st
                 owners = (*owners, node.name)
             case ast.Assign(targets=[ast.Name(id=name)]) if not owners:
                 owners = (name,)
+            case ast.Attribute(value=ast.Name(id="self" | "cls"), attr=name):
+                yield name, _Mention(owners, is_on_self=True)
             case ast.Name(id=name, ctx=ast.Load()) | ast.Attribute(attr=name):
-                yield owners, name
+                yield name, _Mention(owners, is_on_self=False)
             case ast.Constant(value=str(text)):
-                yield owners, text
+                yield text, _Mention(owners, is_on_self=False)
         pending += [(child, owners) for child in ast.iter_child_nodes(node)]

@@ -31,13 +31,14 @@ from .cookies import cookie_diff
 from .elements import element_diff
 from .finding import Finding, has_crashed
 from .refusals import is_let_in
-from .sender import NotSentError, RefusedError, Sender, has_written
+from .sender import NotSentError, RefusedError, Sender, has_deleted, has_written
 
 _LARGEST_PAGE = 2_000_000
 # A read is sent at least twice to each side. Time allowing, one that differs is sent to the new
 # code more often, since two answers agree by chance on a value that is picked from a few.
 _SAMPLES = 8
 _FURTHER_BOOTS = 2
+_READS_AS_WRITES = 2
 
 
 @dataclass
@@ -60,6 +61,8 @@ class Compared:
         samples = len(self.before), len(self.after)
         if self._known is None or self._known[0] != samples:
             self._known = samples, self._steady_differences()
+        if self.was_skipped:  # one answer of each side cannot show what varies by itself
+            return [each for each in self._known[1] if each.path == "status"]
         return [each for each in self._known[1] if each.path not in self.shuffled]
 
     @property
@@ -70,7 +73,7 @@ class Compared:
         found = effects.differences(olds, [each.effects for each in self.after if each.effects])
         if self.was_refused:  # so whatever else it would have done is not known
             return [each for each in found if each.key == "calls"]
-        if self.finding.crashed:
+        if self.finding.crashed or self.was_skipped:
             return []
         old, new = self.before[0], self.finding.answer
         if is_let_in(old.response) == is_let_in(new.response) and not has_crashed(old):
@@ -78,6 +81,21 @@ class Compared:
         # The request takes another course, so of course it does other things.
         rest = (each for each in found if each.key not in ("queries", "errors"))
         return [replace(each, is_likely_mistake=False) for each in rest]
+
+    @property
+    def needs_own_data(self) -> bool:
+        """Whether it is a GET that writes, and that cannot be compared by sending it again.
+
+        That is so if its second answer has another status, or if the first ones differ in their
+        writes and later ones do not.
+        """
+        if self.finding.candidate.writes or self.finding.crashed or self.was_refused:
+            return False
+        if not (self.olds and (old := self.olds[0].effects) and (new := self.after[0].effects)):
+            return False
+        if new.has_written and any(each.status != self.after[0].status for each in self.after):
+            return True
+        return old.writes != new.writes and all(each.key != "writes" for each in self.effects)
 
     def add_boot(self, response: Response) -> None:
         """If one of the values that changed places has moved again, the others stayed by chance."""
@@ -115,24 +133,30 @@ def compare(run: Run, sender: Sender, findings: Sequence[Finding]) -> list[Compa
     compared = [Compared(f, [f.answer.response], was_refused=f.was_refused) for f in findings]
     run.session.services.has_jobs |= any(finding.answer.jobs for finding in findings)
     waiting = compared
+    for each in waiting:
+        each.was_skipped = True
     while members := _in_time(waiting, sender.limit.left):
+        for each in members:
+            each.was_skipped = False
         _Batch(run, sender, members).compare()
         for each in members:
             each.was_skipped = sender.limit.left <= 0 and len(each.after) < 2
         waiting = [each for each in waiting if each.was_skipped]
+    doubtful = _in_time([each for each in compared if each.needs_own_data], sender.limit.left)
+    if doubtful:
+        _Batch(run, sender, doubtful[:_READS_AS_WRITES]).compare_as_writes()
     return compared
 
 
 def _in_time(waiting: Sequence[Compared], left: float) -> list[Compared]:
     """Those that are likely to fit, crashes first. While there is time, one is let in."""
-    members: list[Compared] = []
+    members: set[int] = set()
     for each in sorted(waiting, key=lambda each: not each.finding.crashed):
         needed = each.finding.seconds_to_compare
-        each.was_skipped = left <= (needed if members else 0)
-        if not each.was_skipped:
-            members.append(each)
+        if left > (needed if members else 0):
+            members.add(id(each))
             left -= needed
-    return members
+    return [each for each in waiting if id(each) in members]
 
 
 def _order(compared: Compared) -> tuple[bool, bool]:
@@ -145,6 +169,17 @@ class _Batch:
     def __init__(self, run: Run, sender: Sender, members: Sequence[Compared]) -> None:
         self._run, self._sender = run, sender
         self._members = sorted(members, key=_order)
+
+    def compare_as_writes(self) -> None:
+        """Ask each side again, on the starting data each time."""
+        for each in self._members:
+            each.finding.candidate = replace(each.finding.candidate, changes_data=True)
+            self._sender.has_written = True
+            with contextlib.suppress(UnreachableError):
+                self._ask_the_new_code(each)
+            each.after, each.before, each._known = each.after[-1:], [], None
+        self._sender.has_written = True
+        self.compare()
 
     def compare(self) -> None:
         with self._between_boots():
@@ -204,7 +239,7 @@ class _Batch:
             if answer is None:
                 return
             yield answer
-            sender.has_written |= has_written(answer) and not has_written(finding.answer)
+            sender.has_written |= has_deleted(answer) and not has_deleted(finding.answer)
             if sender.has_written or finding.candidate.writes or compared.agrees_so_far():
                 return
 
@@ -240,9 +275,12 @@ class _Batch:
                     each.after.append(each.after[0])  # another answer could show nothing new
                 elif not each.finding.candidate.writes:
                     self._ask_the_new_code(each)
+            steady: list[Difference] = []
             for each in self._members:
-                if not (each.finding.candidate.writes or each.finding.crashed):
+                is_known = all(found in steady for found in each.differences)
+                if not (each.finding.candidate.writes or each.finding.crashed or is_known):
                     self._sample(each)
+                    steady += each.differences
             for each in self._members:
                 if len(each.after) < 2:
                     self._ask_the_new_code(each)

@@ -132,7 +132,7 @@ class Conclusion:
         old_marks = {mark for each in compared.before for mark in each.fired}
         places = [*finding.places]
         if finding.crashed and crashed_before:  # so it may never have got as far as the edit
-            places = [place for place in places if not place.runs or _has_fired(place, answer)]
+            places = [place for place in places if not place.runs or _got_to(place, answer)]
         for place in finding.trimmed:
             if any(not old_marks.isdisjoint(canary.old_marks) for canary in place.canaries):
                 places.append(place)
@@ -165,6 +165,7 @@ class Conclusion:
             is_anonymous=candidate.is_bare or bool(self.sender.main and not candidate.login),
             effects=tuple(map(self._redacted_effect, effects)),
             unwatched=_why_unwatched(compared),
+            was_compared=not compared.was_skipped,
             caught=redactor.text(next(filter(None, (caught_in(p, answer) for p in places)), "")),
             lost_check=lost_check(compared, everything),
         )
@@ -310,5 +311,7 @@ def _why_unwatched(compared: Compared) -> str:
     return ""
 
 
-def _has_fired(place: Place, answer: Answer) -> bool:
-    return any(canary.mark in answer.fired for canary in place.canaries)
+def _got_to(place: Place, answer: Answer) -> bool:
+    """Whether a changed line ran or raised."""
+    met = answer.fired.union(each.mark for each in answer.raised)
+    return any(canary.mark in met for canary in place.canaries)

@@ -37,7 +37,7 @@ _FOR_OTHER_ROUTES = 5.9
 _LINKED = 5  # routes for which the pages that link to them are looked up
 _WAITING = 50  # candidates in one group
 
-_Cost = tuple[float, int, int]
+_Cost = tuple[float, float, int]
 
 
 @dataclass
@@ -131,11 +131,15 @@ class Frontier:
         """The best candidate whose cost is within the limit."""
         return self._cheapest(self._costs(self._near(distances)), limit)
 
+    def take_from(self, routes: Collection[Route], limit: float) -> Candidate | None:
+        """As `take`, for routes that have been seen to run the function that is wanted."""
+        return self._cheapest(self._costs(dict.fromkeys(routes, 0)), limit) if routes else None
+
     def take_for_another_route(self, distances: Mapping[Handler, int]) -> Candidate | None:
         """One for a route that leads to a place and is not settled, or for a page on the way."""
         near = self._near(distances)
         wanted = [g for g in self._groups.values() if g.route in near and self._is_wanted(g)]
-        steps = {group.route: min(near[group.route], 2) for group in wanted if group.route}
+        steps = {group.route: near[group.route] / 2 for group in wanted if group.route}
         costs = (
             (cost, group)
             for cost, group in self._costs(steps)
@@ -180,7 +184,7 @@ class Frontier:
             if group.route
         ] + [g.waiting[0][2].name for g in self._groups.values() if g.waiting and not g.route]
 
-    def _costs(self, near: Mapping[Route, int]) -> Iterator[tuple[_Cost, _Group]]:
+    def _costs(self, near: Mapping[Route, float]) -> Iterator[tuple[_Cost, _Group]]:
         # The list at `/users` has the ids for `/users/{id}`, and a page has the form that posts.
         unlocked = [route for route in near if route not in self._locked]
         lists = {pattern for route in unlocked for pattern in _parents(route.pattern)}

@@ -36,7 +36,7 @@ class Hints:
             changed = [canary.line for canary in place.canaries] or [place.line]
             for function in leads.definitions((place.path, place.name.rpartition(".")[2])):
                 functions.append((function, leads.to(place)))
-                for line, pair in compared_in(function):
+                for line, pair in compared_in(function, leads):
                     found.append((min(abs(line - each) for each in changed), pair))
         pairs = dict.fromkeys(pair for _, pair in sorted(found, key=lambda each: each[0]))
         strings = _QUOTED.findall(edited_text(root, places))
@@ -56,7 +56,7 @@ def edited_text(root: Path, places: Sequence[Place]) -> str:
     return "\n".join(found)
 
 
-def compared_in(function: ast.AST) -> Iterator[tuple[int, tuple[str, str]]]:
+def compared_in(function: ast.AST, leads: Leads) -> Iterator[tuple[int, tuple[str, str]]]:
     """For each comparison with a constant: its line, the name of the other side, and a value."""
     assigned: dict[str, ast.expr] = {}
     for node in ast.walk(function):
@@ -68,9 +68,10 @@ def compared_in(function: ast.AST) -> Iterator[tuple[int, tuple[str, str]]]:
             case ast.Compare(left=subject, ops=[operator, *_], comparators=[other, *_]):
                 if isinstance(subject, ast.Constant):
                     subject, other = other, subject
-                values = _values(other, isinstance(operator, (ast.Gt, ast.Lt, ast.GtE, ast.LtE)))
+                is_an_ordering = isinstance(operator, (ast.Gt, ast.Lt, ast.GtE, ast.LtE))
+                values = _values(other, leads, is_an_ordering=is_an_ordering)
             case ast.Match(subject=subject, cases=cases):
-                values = [value for case in cases for value in _values(case.pattern, False)]
+                values = [value for case in cases for value in _values(case.pattern, leads)]
             case _:
                 continue
         if isinstance(subject, ast.Name):
@@ -92,12 +93,15 @@ def _name_of(node: ast.AST | None) -> str:
     return ""
 
 
-def _values(node: ast.AST, is_an_ordering: bool) -> list[str]:
+def _values(node: ast.AST, leads: Leads, *, is_an_ordering: bool = False) -> list[str]:
     parts = node.elts if isinstance(node, (ast.Tuple, ast.List, ast.Set)) else [node]
     if isinstance(node, ast.pattern):
         parts = [each.value for each in ast.walk(node) if isinstance(each, ast.MatchValue)]
     values = []
-    for constant in (part.value for part in parts if isinstance(part, ast.Constant)):
+    for part in parts:
+        name = getattr(part, "id", "") or getattr(part, "attr", "")
+        literal = leads.constant(name) if name.isupper() else part
+        constant = literal.value if isinstance(literal, ast.Constant) else None
         if type(constant) is int and is_an_ordering:
             values += [str(constant + 1), str(constant - 1)]
         elif type(constant) in (str, int) and re.fullmatch(r"[\w.@:/ -]{1,40}", str(constant)):

@@ -18,6 +18,7 @@ _BODIES = ("POST", "form", "data", "values")
 _HEADERS = ("headers", "META")
 _FILES = ("FILES", "files")
 _A_FILE = "@"
+_GUESSED = 3
 _PLAIN = re.compile(r"[\w.@-]{1,40}")
 
 
@@ -34,15 +35,21 @@ class Inputs:
     @classmethod
     def of(cls, route: Route, leads: Leads, hints: Hints) -> Inputs:
         definitions = [each for handler in route.handlers for each in leads.definitions(handler)]
-        pairs = [*hints.pairs, *(pair for each in definitions for _, pair in compared_in(each))]
+        pairs = [
+            *hints.pairs,
+            *(pair for each in definitions for _, pair in compared_in(each, leads)),
+        ]
         # A helper may read the request in the handler's stead.
-        for function, callers in hints.functions:
-            if any(handler in callers for handler in route.handlers):
-                definitions.append(function)
+        helpers = [
+            f for f, callers in hints.functions if not set(callers).isdisjoint(route.handlers)
+        ]
+        definitions += helpers
         nodes = [node for each in definitions for node in ast.walk(each)]
         read = [pair for node in nodes for pair in _read_by(node)]
         query = [name for owner, name in read if owner in _QUERIES]
         query += [name for node in nodes for name in _optional_arguments(node)]
+        # What the edit compares may have come from the query by way of another object.
+        query += [name for name, _ in hints.pairs[:_GUESSED]] if helpers else []
         body = {name: sample_for(name) for owner, name in read if owner in _BODIES}
         for name in dict.fromkeys(name for node in nodes for name in _form_named_by(node)):
             for form in leads.classes(name)[:1]:

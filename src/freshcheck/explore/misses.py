@@ -6,14 +6,14 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..change.place import Place
+from ..change.place import Place, PlaceKind
 from ..redaction import is_secret
 from ..verify.route_table import RouteTable
 from ..verify.run import Run
 from ..verify.time_limit import TIME_WAS_UP
 from .comparing import Compared
 from .refusals import Refusal, Wants
-from .search import Search
+from .search import NOT_READ, Search
 from .sender import Sender
 
 _SANDBOX = "try --sandbox"
@@ -47,7 +47,7 @@ class Misses:
         may_write = any(set(each.methods) - {"GET", "HEAD"} or not each.methods for each in routes)
         sandbox = _SANDBOX if may_write and not self.sender.may_write else ""
         if (read := self._read_alike(place)) and not search.has_users(place):
-            return f"{read} answers as it did; probe what it affects, or use --unchanged"
+            return f"{read} answers as it did; probe what depends on it, or waive it"
         if entered:
             return "; ".join(
                 filter(None, (f"{entered} runs it, but not its changed lines", sandbox))
@@ -57,6 +57,8 @@ class Misses:
                 return why.rstrip(".")
         if error := search.refusals.error_of(routes):
             return "; ".join(filter(None, (error, sandbox)))
+        if not routes and place.kind is PlaceKind.DECLARATION:
+            return NOT_READ
         if not routes:
             return "no route is known to lead to it"
         if not search.stopped or search.frontier.has_tried(routes):

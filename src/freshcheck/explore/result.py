@@ -36,6 +36,7 @@ class FoundRequest:
     is_anonymous: bool = False  # it was sent without the login or the credentials that were given
     effects: tuple[EffectDifference, ...] = ()
     unwatched: str = ""  # why its effects are not all known
+    was_compared: bool = True  # False if the time was up, and only its status is known
     lost_check: str = ""  # in words, if the old code turned it away and the new code does not
     caught: str = ""  # an error that a changed line raised, and that the app went on from
     proves: tuple[Place, ...] = ()  # the open places to whose proof its probe would add

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,7 +19,7 @@ from ..errors import UnreachableError
 from ..evidence import rules
 from ..evidence.observation import Result
 from ..proof.advice import outside_requests
-from ..protocol import Mark, Route
+from ..protocol import SETTING, Mark, Route
 from ..stamp import State
 from ..verify import exchange, hazards
 from ..verify.exchange import Answer
@@ -36,23 +37,26 @@ from .hints import Hints
 from .pages import Page
 from .parameters import Parameters
 from .refusals import Refusals, wanted_by
-from .sender import NotSentError, RefusedError, Sender, has_written
+from .sender import NotSentError, RefusedError, Sender, has_deleted, has_written
 from .uploads import Uploads
 from .wanted import Wanted
 
 #: Told how many places are reached, how many there are, and which request is next.
 Progress = Callable[[int, int, str], None]
 
+NOT_READ = "no request was seen to read it; probe what depends on it, or waive it"
+
 # Once a place is reached, this many more requests go to its missed lines and to other routes.
 _FOR_MISSED_LINES, _TRIES_FOR_LINES, _TRIES_FOR_ROUTES = 5, 20, 100
-_FINDINGS_OF_A_ROUTE, _SUSPECTS_OF_A_PLACE, _TRIMMED_OF_A_PLACE = 3, 12, 12
+_FINDINGS_OF_A_ROUTE, _SUSPECTS_OF_A_PLACE, _TRIMMED_OF_A_PLACE = 2, 12, 12
+_ENTERING = 2  # routes that get other inputs first, having run a function but not all its changes
 # While places are missing: the costs of the likely candidates, and of all that lead to a place.
 _LIKELY, _NEAR = 3, FAR - 0.1
 # Boots are not timed, so they are counted: for the search, and as many for the other logins.
 _RESTORES = 6
 _OUT_OF_RESTORES = f"one run restores the sandbox only {_RESTORES} times for that"
-# If more GETs write, that is the app's habit, as with a cache, and the rest share their boots.
-_WRITING_READS = 2
+# If more GETs delete, that is the app's habit, as with a cache, and the rest share their boots.
+_DELETING_READS = 2
 
 
 class Search:
@@ -86,6 +90,7 @@ class Search:
         self.cut_short: dict[str, str] = {}  # why the wider search did not go on, by its next step
         self._tries_for_lines, self._tries_for_routes = _TRIES_FOR_LINES, _TRIES_FOR_ROUTES
         self._marks = run.marks()
+        self._entering: dict[str, list[Route]] = {}  # by a place's id, the first routes that ran it
 
     def perform(self, progress: Progress) -> None:
         untouched = self._sender.footprint()
@@ -109,35 +114,40 @@ class Search:
         return "" if leads else "only a sandbox tries routes that do not lead to the edit"
 
     def _confirm_reads(self) -> None:
-        """Something has written, and a GET may have. Send each that was found on the starting data.
+        """Something has written, and a GET may have. Send those that were found once more.
 
-        That drops one which reached the edit only after another's write, and shows which write.
+        They start from the starting data, in the order in which the old code will get them. So
+        what an app sets up on first use, the same request sets up on both sides. One that reached
+        the edit only after another's write is dropped.
         """
         sender = self._sender
         reads = [each for each in self.findings if not each.candidate.writes]
         self.findings = [each for each in self.findings if each.candidate.writes]
-        sender.has_written, writers = True, 0
+        sender.has_written, deleting = True, 0
         for found in reads:
             sender.start_over()
             with contextlib.suppress(NotSentError, UnreachableError):
                 sender.visitor(found.candidate.login)
                 before = sender.footprint()
                 finding = self._send(found.candidate)[1]
-                wrote = sender.footprint() != before
-                writers += wrote
-                if finding and wrote and writers <= _WRITING_READS:
+                if finding is None:
+                    continue
+                finding.wrote = sender.footprint() != before
+                self.findings.append(finding)
+                deleting += has_deleted(finding.answer)
+                if has_deleted(finding.answer) and deleting <= _DELETING_READS:
                     finding.candidate = replace(finding.candidate, changes_data=True)
                     sender.has_written = True
-                if finding:
-                    finding.wrote = wrote
-                    self.findings.append(finding)
 
     def _try_other_logins(self, progress: Progress) -> None:
         """Reads go first, and of the writes those with no login, which are mostly turned away."""
         sender, restores = self._sender, self._sender.restores
-        originals = [each for each in self.findings if not (each.crashed or each.was_refused)]
+        originals: dict[object, Finding] = {}  # one for each way in which a route has answered
+        for each in (each for each in self.findings if not (each.crashed or each.was_refused)):
+            route = self._route_of(each.candidate) or each.candidate.path
+            originals.setdefault((each.candidate.method, route, _course(each)), each)
         known = {each.candidate for each in self.findings}
-        waiting = [(each, name) for each in originals for name in sender.logins]
+        waiting = [(each, name) for each in originals.values() for name in sender.logins]
         waiting.sort(key=lambda pair: (pair[0].candidate.writes, bool(pair[1])))
         direct = functools.cache(partial(other_logins.without_its_page, sender))
         for original, name in waiting:
@@ -163,9 +173,17 @@ class Search:
         return _OUT_OF_RESTORES if sender.restores - earlier_restores >= _RESTORES else ""
 
     def _search(self, progress: Progress) -> None:
-        while self._run.seen.state is not State.STALE:
+        for turn in itertools.count():
+            if self._run.seen.state is State.STALE:
+                return
             missing = [place for place in self._places if self._is_missing(place)]
-            candidate = self._next_near(missing) or self._next_further() or self._next_far(missing)
+            # A place that is hard to reach takes turns with the rest, or it could use all the time.
+            candidate = (
+                self._next_near(missing, _NEAR if turn % 2 else _LIKELY)
+                or self._next_further()
+                or self._next_near(missing, _NEAR)
+                or self._next_far(missing)
+            )
             if candidate is None:
                 return
             reason = self._reason_to_stop(0, is_missing=bool(missing))
@@ -211,17 +229,21 @@ class Search:
 
     def has_users(self, place: Place) -> bool:
         """Whether a function of the project uses it, so that a canary can show its use."""
-        return bool(place.uses)
+        return any(mark.node != SETTING for mark in place.uses)
 
-    def _next_near(self, missing: Sequence[Place]) -> Candidate | None:
+    def _next_near(self, missing: Sequence[Place], limit: float) -> Candidate | None:
         if not missing:
             return None
         distances = self._distances_to_missing(missing)
         return (
-            self.frontier.take(distances, _LIKELY)
+            self.frontier.take_from(self._routes_into(missing), _LIKELY)
+            or self.frontier.take(distances, _LIKELY)
             or self._next_for_another_login(missing)
-            or self.frontier.take(distances, _NEAR)
+            or self.frontier.take(distances, limit)
         )
+
+    def _routes_into(self, places: Sequence[Place]) -> list[Route]:
+        return [route for place in places for route in self._entering.get(place.id, ())]
 
     def _next_far(self, missing: Sequence[Place]) -> Candidate | None:
         if not any(map(self._is_hopeful, missing)):
@@ -250,7 +272,7 @@ class Search:
             return step[0].lower() + step[1:].rstrip(".")
         is_declared = place.kind is PlaceKind.DECLARATION and not place.canaries
         if is_declared and not self.has_users(place):
-            return "no function uses it: probe any path with --changed or --unchanged"
+            return NOT_READ
         return ""
 
     def _next_for_another_login(self, missing: Sequence[Place]) -> Candidate | None:
@@ -273,7 +295,8 @@ class Search:
         partly = [place for place in reached if not self._is_complete(place)]
         if partly and self._tries_for_lines:
             self._tries_for_lines -= 1
-            if found := self.frontier.take(self._distances(partly), _FOR_MISSED_LINES):
+            found = self.frontier.take_from(self._routes_into(partly), _LIKELY)
+            if found := found or self.frontier.take(self._distances(partly), _FOR_MISSED_LINES):
                 return found
         found = self.frontier.take_for_another_route(self._distances(self._places))
         if found and not self._tries_for_routes:
@@ -322,7 +345,8 @@ class Search:
         route = self._route_of(candidate)
         if route and frontier is self.frontier:
             self.refusals.note(candidate, route, answer.response)
-        if not candidate.writes and answer.response.status < 400:
+        # After a write, an answer may link to a row that the starting data does not have.
+        if not (candidate.writes and sender.has_written) and answer.response.status < 400:
             self._learn(frontier, candidate, answer.response)
         if finding and _shows_the_route(finding):
             frontier.settle(candidate)
@@ -346,7 +370,11 @@ class Search:
         sighting.add_answer(answer, status_expected=False)
         seen = sighting.observation(candidate.name, "", Result.PASSED)
         seen = replace(seen, expects_errors=True)
+        route = self._route_of(candidate)
         for place in self._places:
+            if route and rules.entered(place, seen) and not wanted_by(answer.response):
+                routes = self._entering.get(place.id, [])
+                self._entering[place.id] = [*dict.fromkeys((*routes, route))][:_ENTERING]
             is_to_blame = answer.crashes and rules.is_to_blame(place, seen)
             if rules.reached(place, seen) or is_to_blame or caught_in(place, answer):
                 finding.places.append(place)
@@ -407,6 +435,8 @@ class Search:
         for link in page.links():
             is_wanted = self.assets.may_serve_one(link.path)
             frontier.add(replace(link, source=Source.EARLIER) if is_wanted else link)
+        if candidate.writes:  # a GET of its path need not have the same forms
+            return
         uploads = self._uploads if self._sender.may_write else None
         for offered in (*page.forms(self._hints, uploads), *page.htmx_requests()):
             frontier.add(offered)

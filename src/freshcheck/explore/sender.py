@@ -147,6 +147,15 @@ def has_written(answer: Answer) -> bool:
     return effects is not None and effects.has_written
 
 
+def has_deleted(answer: Answer) -> bool:
+    effects = answer.response.effects
+    if effects is None:
+        return False
+    return bool(effects.listed("deleted_files")) or any(
+        counts["deleted"] for counts in effects.writes.values()
+    )
+
+
 def _left_the_data_alone(answer: Answer) -> bool:
     """An app that made no query may keep its data in memory, unless it turned the request away."""
     effects, status = answer.response.effects, answer.response.status

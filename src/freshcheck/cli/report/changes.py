@@ -31,7 +31,7 @@ def changes(request: FoundRequest) -> list[str]:
         sign = "! " if request.caught_a_slip else ""
         found.append(f"{sign}a changed line raised, and the app went on: {request.caught[:100]}")
     found.sort(key=lambda line: not line.startswith("!"))
-    if request.old_status and not (request.differs or request.crash):
+    if request.old_status and request.was_compared and not (request.differs or request.crash):
         end = "; its effects are not all known" if request.unwatched else ", and so are its effects"
         found.append(f"the answer is as it was{end}")
     return [plain(line) for line in found]

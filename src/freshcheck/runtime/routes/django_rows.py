@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 from importlib import import_module
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from .views import View
@@ -57,7 +57,8 @@ class Rows:
         yield from ((model, name) for model in used if _has(model, name))
         yield from ((model, "pk") for model in self._known if model._meta.model_name == name)
         if field in ("id", "pk") or field.isdigit():  # an unnamed group is `_0`
-            yield from ((model, "pk") for model in used)
+            likeliest = sorted(used, key=lambda model: not model._meta.model_name.endswith(owner))
+            yield from ((model, "pk") for model in likeliest)
 
     def _column(self, model: Any, field: str) -> list[str]:
         if (model, field) not in self._columns:
@@ -74,7 +75,10 @@ def _has(model: Any, field: str) -> bool:
 
 
 def _named_by(function: Any) -> list[Any]:
-    """The globals that a function names."""
+    """The globals that a function names, and what it names in those that are modules."""
     if type(function) is not FunctionType:
         return []
-    return [function.__globals__.get(name) for name in function.__code__.co_names]
+    names = function.__code__.co_names
+    found = [function.__globals__.get(name) for name in names]
+    modules = [each for each in found if type(each) is ModuleType]
+    return found + [vars(module).get(name) for module in modules for name in names]

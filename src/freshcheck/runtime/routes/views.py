@@ -39,6 +39,8 @@ class View:
             self.functions.append(thing)
             for inner in _wrapped_by(thing):
                 self._add(inner, depth - 1)
+        elif kind is not FunctionType and callable(thing):  # as Django's feeds are
+            self._add(kind, depth)
 
     def handlers(self, zones: Zones) -> tuple[tuple[str, str], ...]:
         """The file and the name of each part that is the project's own."""
