@@ -18,7 +18,10 @@ _COMPANIONS = (".map", ".gz", ".br")
 
 
 def without_products(files: Sequence[FileChange]) -> tuple[FileChange, ...]:
-    """A source's evidence ends when one of its products changes."""
+    """The files without the built ones, whose digests go into the places of their sources.
+
+    So a source's evidence ends when one of its products changes.
+    """
     whole = {file.path: file for file in files if _is_a_whole_file(file)}
     products: dict[str, list[str]] = {}
     for path in whole:
@@ -26,7 +29,9 @@ def without_products(files: Sequence[FileChange]) -> tuple[FileChange, ...]:
             products.setdefault(source, []).append(path)
     built = {path for paths in products.values() for path in paths}
     found = []
-    for file in (file for file in files if file.path not in built):
+    for file in files:
+        if file.path in built:
+            continue
         if own := _with_theirs(products, file.path):
             digests = "".join(whole[path].places[0].digest for path in own)
             old = disk.digest((file.places[0].old + digests).encode())
@@ -38,7 +43,7 @@ def without_products(files: Sequence[FileChange]) -> tuple[FileChange, ...]:
 
 
 def _with_theirs(products: dict[str, list[str]], source: str) -> tuple[str, ...]:
-    """Its products, and what is built from those."""
+    """What is built from the source, and what is built from that in turn."""
     found = list(products.get(source, ()))
     for path in found:
         found += [each for each in products.get(path, ()) if each not in found]
@@ -50,6 +55,7 @@ def _is_a_whole_file(file: FileChange) -> bool:
 
 
 def _sources_of(path: str, changed: Sequence[str]) -> list[str]:
+    """The changed files that `path` is built from, judged by their names."""
     stem, suffix = posixpath.splitext(path)
     if suffix == ".mo":
         return [each for each in changed if each == catalogs.source_of(path)]

@@ -15,6 +15,8 @@ _BLANKS = re.compile(rb"[ \t]*")
 
 
 class Cutter:
+    """Gives a file's content without one node. `source` is that content, parsed."""
+
     def __init__(self, content: bytes, source: ParsedFile) -> None:
         self._content = content
         self._source = source
@@ -29,9 +31,8 @@ class Cutter:
         start, end = self._range(node)
         emptied = len(block) == 1 and not isinstance(owner, ast.Module)
         # A string that moved up to first place would become the docstring.
-        promotes = (
-            position == 0 and isinstance(owner, DEFINITIONS) and any(map(is_prose, block[1:2]))
-        )
+        precedes_a_string = position == 0 and len(block) > 1 and is_prose(block[1])
+        promotes = precedes_a_string and isinstance(owner, DEFINITIONS)
         if emptied or promotes:
             return self._content[:start] + b"pass" + self._content[end:]
         return self._without(node, block, _SEMICOLON)
@@ -44,13 +45,14 @@ class Cutter:
     def _without(
         self, node: ast.AST, siblings: list[ast.AST], separator: re.Pattern[bytes]
     ) -> bytes:
+        """Cut the node with one separator, and with its line if nothing else is on that."""
         content = self._content
         start, end = self._range(node)
         position = siblings.index(node)
         line_start = self._starts[_line(node) - 1]
         alone = not content[line_start:start].strip()
         followed = position + 1 < len(siblings) and _line(siblings[position + 1]) == _end_line(node)
-        if position and not alone and not followed:
+        if position and not alone and not followed:  # last on its line: the separator is before it
             before = self._range(siblings[position - 1])[1]
             if b"#" not in content[before:start]:
                 return content[:before] + content[end:]

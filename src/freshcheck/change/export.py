@@ -16,7 +16,7 @@ from .versions import Version
 def old_versions(
     root: Path, change: Change, *, scripts: Collection[str] = ()
 ) -> dict[str, Version]:
-    """As at the base, with its tests and docs too.
+    """The base's version of each file that differs, tests and docs included.
 
     Those of `scripts` that are new stay, since the old code has to be run somehow.
     """
@@ -40,7 +40,10 @@ def old_versions(
 
 
 def require_unmoved(root: Path, change: Change) -> None:
-    """After a copy: a file that was edited since the change was read has passed for old."""
+    """Raise if a file that was the same as at the base has been edited since the change was read.
+
+    Call it after the tree was copied, since such an edit would have passed for old code.
+    """
     tree, repository = change.tree, Repository.around(root)
     assert tree
     now = tree_against(repository or tree.repository, root, tree.revision, tree.ignore)

@@ -12,7 +12,7 @@ from .git import Blob, Repository
 
 
 def as_on_disk(repository: Repository, path: str, blob: Blob, now: bytes | None) -> bytes:
-    """`now` is what the working tree has at `path`."""
+    """The blob as it would be on disk. `now` is what the working tree has at `path`."""
     smudged = repository.checked_out(path, blob)
     if now is None or now == smudged or b"\0" in now:
         return smudged

@@ -55,14 +55,14 @@ class Blob(NamedTuple):
 
 
 class Repository(NamedTuple):
-    """Paths are relative to `top`, with forward slashes."""
+    """A git checkout and its current commit. Paths are relative to `top`, with forward slashes."""
 
     top: Path
     head: str | None
 
     @classmethod
     def around(cls, folder: Path) -> Repository | None:
-        """None outside a repository, or without git."""
+        """The repository that holds the folder. None outside one, or without git."""
         try:
             done = _git(folder, "rev-parse", "--show-toplevel", "--verify", "--quiet", "HEAD")
         except FileNotFoundError:
@@ -78,6 +78,8 @@ class Repository(NamedTuple):
         raise _refusal(folder, "rev-parse", done)
 
     def commit(self, revision: str) -> str:
+        """The id of the commit that a revision names. Raises UsageError if it names none."""
+
         def verify(name: str) -> str:
             done = _git(self.top, "rev-parse", "--verify", "--quiet", name)
             return done.stdout.decode().strip() if done.returncode == 0 else ""
@@ -176,9 +178,10 @@ class Repository(NamedTuple):
         return blobs
 
     def _made_since(self, moment: int) -> list[str]:
-        """Git's reflog says how HEAD moved. Another tool's does not, as with `export from jj`.
+        """The commits that were made in this checkout since then, by git's reflog.
 
-        So where another tool moved it, all that is there and was committed since then counts.
+        Another tool's entry, such as `export from jj`, does not say how HEAD moved. There, all
+        that HEAD came to hold and that was committed since then counts.
         """
         entries = self._run("log", "--walk-reflogs", "--date=unix", "--format=%H %gd %gs")
         made, moved_to = [], []
@@ -216,7 +219,7 @@ class Repository(NamedTuple):
         return {path: _blob(f[0], f[2]) for f, path in zip(fields, records[1::2], strict=True)}
 
     def tracked(self, under: Path | None = None) -> list[str]:
-        """With `under`, those of that folder, relative to it."""
+        """The tracked files. With `under`, those of that folder, relative to it."""
         here = self._replace(top=under or self.top)
         return list(dict.fromkeys(here._records("ls-files", "-z", "--cached")))
 
@@ -225,12 +228,12 @@ class Repository(NamedTuple):
         return [each[2:] for each in self._records("ls-files", "-z", "-v") if each[0] not in "HM"]
 
     def ignored(self) -> list[str]:
-        """A folder that is ignored as a whole is one entry."""
+        """The ignored paths. A folder that is ignored as a whole is one entry."""
         paths = self._records("ls-files", "-z", "--others", "--ignored", "--directory", *_EXCLUDES)
         return [path.rstrip("/") for path in paths]
 
     def contents(self, blobs: Iterable[Blob]) -> dict[Blob, bytes]:
-        """As git stores them."""
+        """The content of each blob, as git stores it."""
         wanted = list(dict.fromkeys(blobs))
         if not wanted:
             return {}
@@ -250,11 +253,11 @@ class Repository(NamedTuple):
         return self._run("cat-file", "--filters", f"{revision}:{path}")
 
     def checked_out(self, path: str, blob: Blob) -> bytes:
-        """As git would write it, with line endings converted and filters applied."""
+        """The blob as git would write it, with line endings converted and filters applied."""
         return self._run("cat-file", "--filters", f"--path={path}", blob.id)
 
     def filtered(self, paths: Iterable[str]) -> set[str]:
-        """Those that git rewrites on their way in or out, other than for line endings."""
+        """The paths that git rewrites on their way in or out, other than for line endings."""
         request = b"".join(os.fsencode(path) + b"\0" for path in paths)
         if not request:
             return set()
@@ -264,7 +267,7 @@ class Repository(NamedTuple):
         return {path for path, value in values if value not in ("unspecified", "unset")}
 
     def cleaned(self, path: str, content: bytes) -> bytes:
-        """As git would store it. Git only tells by storing it, so it gets a scratch folder."""
+        """The content as git would store it. Git has to store it to tell, in a scratch folder."""
         with tempfile.TemporaryDirectory() as objects:
             store = ("hash-object", "-w", "--stdin", f"--path={path}")
             stored = self._run(*store, input=content, objects=objects).decode().strip()
@@ -292,15 +295,21 @@ def files_under(folder: Path) -> list[str] | None:
         raise _refusal(folder, "ls-files", done)
     records = _split(done.stdout)
     tracked = dict.fromkeys(record[2:] for record in records if record[0] != "?")
-    return [*tracked, *_without_environments([r[2:] for r in records if r[0] == "?"])[0]]
+    untracked, _ = _without_environments([record[2:] for record in records if record[0] == "?"])
+    return [*tracked, *untracked]
 
 
 def _without_environments(paths: list[str]) -> tuple[list[str], list[str]]:
     """The files outside any virtual environment, and the folders of those environments."""
-    signs = (f"{p}/".partition(f"/{sign}/") for sign in names.ENVIRONMENT_SIGNS for p in paths)
-    environments = list(dict.fromkeys(folder for folder, found, _ in signs if found))
+    environments = []
+    for sign in names.ENVIRONMENT_SIGNS:
+        for path in paths:
+            folder, found, _ = f"{path}/".partition(f"/{sign}/")
+            if found and folder not in environments:
+                environments.append(folder)
     inside = tuple(f"{folder}/" for folder in environments)
-    return [p for p in paths if not p.endswith("/") and not p.startswith(inside)], environments
+    files = [path for path in paths if not path.endswith("/") and not path.startswith(inside)]
+    return files, environments
 
 
 def _is_outside(done: subprocess.CompletedProcess[bytes]) -> bool:

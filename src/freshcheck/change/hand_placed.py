@@ -21,6 +21,8 @@ _CALL = re.compile(r"""^\s*(?:freshcheck\.)?canary\(\s*["']([^"']*)""")
 
 @dataclass(frozen=True)
 class Placed:
+    """One call of `canary` in the project's source."""
+
     path: str
     line: int
     name: str  # the argument's source, if it is not a plain string
@@ -58,6 +60,7 @@ def remove_placed(root: Path) -> list[Placed]:
 
 
 def _candidates(root: Path) -> Iterator[tuple[str, bytes]]:
+    """The Python files that may hold a canary. One that a link also leads to comes once."""
     seen = set()
     for path in sorted(python_files(root), key=lambda path: (root / path).is_symlink()):
         content = disk.read(str(root / path)) or b""
@@ -86,7 +89,10 @@ def _name(call: ast.Call) -> str:
 
 
 def _cleaned(path: str, original: bytes) -> bytes:
-    """One cut at a time, each from a fresh parse, and only while the program stays the same."""
+    """The file without its canaries and their import.
+
+    It makes one cut at a time, each from a new parse, and only while the program stays the same.
+    """
     content = original
     while source := parse(content):
         markers, cutter = find_markers(source), Cutter(content, source)

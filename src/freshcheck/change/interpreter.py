@@ -54,6 +54,7 @@ def call(root: Path, otherwise: T, function: Callable[..., T], *arguments: objec
 
 
 def _find(root: Path) -> str:
+    """The real path of the app's Python, or else of ours."""
     candidates = [str(root / name) for name in _IN_A_PROJECT]
     with contextlib.suppress(UsageError, KeyError):
         candidates.insert(0, str(state.load(state.location(root) / _NAME)["python"]))

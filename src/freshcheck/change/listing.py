@@ -14,7 +14,7 @@ def python_files(root: Path) -> list[str]:
 
 
 def project_files(root: Path) -> list[str]:
-    """Relative to the root. In git, without the ignored ones, and with the deleted ones."""
+    """Its files, relative to the root. In git, without ignored ones and with deleted ones."""
     paths = files_under(root)
     if paths is None:
         paths = walk.all_files(str(root))
@@ -22,6 +22,6 @@ def project_files(root: Path) -> list[str]:
 
 
 def tracked_files(root: Path) -> list[str]:
-    """Relative to the root. There are none outside git."""
+    """The files that git tracks, relative to the root. There are none outside git."""
     repository = Repository.around(root)
     return repository.tracked(under=root) if repository else []

@@ -40,22 +40,7 @@ def canary_at(root: Path, where: str) -> Canary:
     if not name or not (number.isascii() and number.isdigit()):
         raise UsageError(f"{where!r} is not PATH:LINE.", next="Write it as in app/users.py:14")
     path, line = _file(root, name, number), int(number)
-    content = disk.read(str(root / path))
-    canaries = None
-    if content is not None and not names.is_python(path):
-        template = read_template(root, path, content)
-        if template is None:
-            raise UsageError(
-                f"{path} cannot be read as a template.",
-                next="Save it as UTF-8, and give each tag its end tag.",
-            )
-        canaries = canaries_by_line(path, template)
-    elif content is not None:
-        canaries = _in_file(path, content)
-        if canaries is None:
-            canaries = interpreter.call(root, None, _in_file, path, content)
-    if canaries is None:
-        raise UsageError(f"{path} cannot be read as Python.", next=f"python -m py_compile {path}")
+    canaries = _possible_canaries(root, path)
     if line in canaries:
         return canaries[line]
     if not canaries:
@@ -68,7 +53,29 @@ def canary_at(root: Path, where: str) -> Canary:
     )
 
 
+def _possible_canaries(root: Path, path: str) -> dict[int, Canary]:
+    """The canary that each line of the file would get."""
+    content = disk.read(str(root / path))
+    if content is not None and not names.is_python(path):
+        template = read_template(root, path, content)
+        if template is None:
+            raise UsageError(
+                f"{path} cannot be read as a template.",
+                next="Save it as UTF-8, and give each tag its end tag.",
+            )
+        return canaries_by_line(path, template)
+    canaries = None
+    if content is not None:
+        canaries = _in_file(path, content)
+        if canaries is None:
+            canaries = interpreter.call(root, None, _in_file, path, content)
+    if canaries is None:
+        raise UsageError(f"{path} cannot be read as Python.", next=f"python -m py_compile {path}")
+    return canaries
+
+
 def _file(root: Path, name: str, number: str) -> str:
+    """The path, from the root, of the file that the user means by `name`."""
     for file in (root / name, Path(name)):
         if names.can_hold_canaries(name) and os.path.isfile(file):
             return Path(os.path.relpath(file.resolve(), root.resolve())).as_posix()

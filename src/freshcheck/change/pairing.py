@@ -45,6 +45,7 @@ def compare_versions(
 
 
 def _compare(root: Path, path: str, old: bytes | None, new: bytes | None) -> FileChange | None:
+    """Compare two versions of a Python file, in the app's Python if ours cannot parse them."""
     found = compare_source(path, old, new)
     if new is None or (parse(old or b"") and parse(new)):
         return found
@@ -54,7 +55,10 @@ def _compare(root: Path, path: str, old: bytes | None, new: bytes | None) -> Fil
 def _as_templates(
     root: Path, path: str, old: Version, new: Version
 ) -> tuple[Template, Template] | None:
-    """None unless it is a template that parses. If only the old version does not, all is new."""
+    """The old and the new template. None unless the new version is a template that parses.
+
+    If only the old version does not parse, it counts as empty, so that all is new.
+    """
     before = old.content if old.exists else b""
     if before is None or new.content is None or old.link or new.link:
         return None
@@ -67,6 +71,7 @@ def _as_templates(
 
 
 def _is_source(path: str, version: Version) -> bool:
+    """Whether this version can be compared as Python, which an absent file can."""
     known = version.content is not None or not version.exists
     return names.is_python(path) and known and not version.link
 

@@ -34,7 +34,7 @@ _LOCK_FILE = re.compile(
 
 @dataclass(frozen=True)
 class Change:
-    """Outside git there is no `tree`, and the change is empty."""
+    """The changed files, with their places. Outside git there is no `tree`, and it is empty."""
 
     tree: Tree | None = field(default=None, repr=False)
     differences: tuple[FileChange, ...] = ()  # with the files that the server may not take
@@ -47,7 +47,7 @@ class Change:
 
     @property
     def revision(self) -> str | None:
-        """None with no commit, where everything is new."""
+        """The commit that the tree is compared with. None if there is none, and all is new."""
         return self.tree.revision if self.tree else None
 
     @property
@@ -195,13 +195,13 @@ def has_moved(change: Change, written: Collection[str] = ()) -> bool:
 
 
 def _is_plainly_the_same(then: Tree, now: Tree) -> bool:
-    """Spares a second comparison of every statement. A link says nothing of its target."""
+    """Whether all files are as they were. With a link that is not known: its target may differ."""
     linked = any(entry.new.link for entry in now.entries.values())
     return then.revision == now.revision and then.entries == now.entries and not linked
 
 
 def _only_our_settings_differ(tree: Tree, path: str) -> bool:
-    """Some servers read pyproject.toml, but none reads what `init` and `--save` write there."""
+    """Whether pyproject.toml differs only in `[tool.freshcheck]`, which no server reads."""
     sides = [tables.read(v.content) for v in (tree.old_content(path), tree.entries[path].new)]
     for side in sides:
         tools = side.pop("tool", {})
@@ -210,12 +210,12 @@ def _only_our_settings_differ(tree: Tree, path: str) -> bool:
 
 
 def is_lock_file(path: str) -> bool:
-    """It says which Python packages the server runs."""
+    """Whether the file says which Python packages the server runs."""
     return bool(_LOCK_FILE.fullmatch(path))
 
 
 def with_a_place(file: FileChange, content_digest: str, old: str = "") -> FileChange:
-    """A file that has no functions or declarations to tell apart is one place."""
+    """The file with one place for the whole of it, if it has no function or declaration."""
     if file.places:
         return file
     kind = PlaceKind.MIGRATION if file.migration else PlaceKind.FILE

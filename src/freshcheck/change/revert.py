@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from ..system import names
 from .astdiff.declarations import Declaration, find_declarations
 from .astdiff.markers import bound_name
-from .astdiff.source import DEFINITIONS, FUNCTIONS, block_names, parse, span, statements
+from .astdiff.source import DEFINITIONS, FUNCTIONS, block_names, names_in, parse, span, statements
 from .place import Place, PlaceKind
 from .reading import Change
 from .versions import Version
@@ -21,8 +21,9 @@ _HEADER = ("args", "decorator_list", "returns", "bases", "keywords")
 
 
 def taken_back(change: Change, places: Collection[Place]) -> Versions | None:
-    """None if one of them has no old version, or cannot be parted from its neighbours.
+    """The files that take these places back, if they are put in place of the working tree's.
 
+    None if one of the places has no old version, or cannot be parted from its neighbours.
     A new class is emptied of its fields and not removed, so that what names it still imports.
     """
     found: Versions = {}
@@ -77,7 +78,7 @@ class _Module:
     def __init__(self, old: ast.Module, new: ast.Module) -> None:
         self._old, self._new = old, new
         self._before, self._after = _by_name(old), _by_name(new)
-        self._names_as_written = _names_read(new)
+        self._names_as_written = names_in(new)
 
     def text(self) -> str:
         for node in ast.walk(self._new):
@@ -132,7 +133,7 @@ class _Module:
         self._replace(node, [*kept, _alone(was)] if was else kept)
 
     def _put_back(self, was: Declaration) -> None:
-        """After the nearest statement before it that the new file has too."""
+        """Insert a removed declaration after the last earlier statement that the new file has."""
         old_scope = self._scope(self._before, self._old, was.name[:-1])
         new_scope = self._scope(self._after, self._new, was.name[:-1])
         outermost = next(n for n in old_scope.body if any(p is was.node for p in ast.walk(n)))
@@ -155,7 +156,7 @@ class _Module:
 
     def restore_imports(self) -> None:
         """Those that went with the code which is now back."""
-        wanted = _names_read(self._new) - self._names_as_written
+        wanted = names_in(self._new) - self._names_as_written
         for name, parts in self._before.items():
             if parts[0].is_import and name not in self._after and parts[0].binds & wanted:
                 self._put_back(parts[0])
@@ -179,10 +180,6 @@ class _Module:
 
 def _by_name(tree: ast.Module) -> dict[str, list[Declaration]]:
     return {".".join(name): parts for name, parts in find_declarations(tree, ()).items()}
-
-
-def _names_read(tree: ast.AST) -> set[str]:
-    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
 
 
 def _take(node: ast.AST, other: ast.AST, fields: Sequence[str]) -> None:

@@ -29,7 +29,10 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Tree:
-    """Paths are relative to the project's root. The rest of the repository is under `../`."""
+    """The working tree, as the files in which it differs from a revision.
+
+    Paths are relative to the project's root. The rest of the repository is under `../`.
+    """
 
     repository: Repository
     root: Path
@@ -60,6 +63,7 @@ class Tree:
         return entry.new if entry else Version.on_disk(self.file(path), read=True)
 
     def is_carried(self, path: str) -> bool:
+        """Whether a copy of the old tree gets today's version of the file, as it does of data."""
         entry = self.entries.get(path)
         tracked = entry.blob is not None if entry else os.path.lexists(self.file(path))
         return names.is_carried(path, tracked=tracked, ignore=self.ignore)

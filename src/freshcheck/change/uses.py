@@ -17,7 +17,7 @@ from pathlib import Path
 from ..protocol import FILE, SETTING, Anchor, Mark
 from ..system import catalogs, disk, names
 from .astdiff.markers import bound_name
-from .astdiff.sides import local_names
+from .astdiff.skippable import local_names
 from .astdiff.source import FUNCTIONS, mark, parse, statements
 from .listing import project_files
 from .place import Place, PlaceKind, Use

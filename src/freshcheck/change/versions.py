@@ -14,7 +14,7 @@ CONTENT_LIMIT = 1024 * 1024
 
 
 class Version(NamedTuple):
-    """As much as is known. A version with neither digest nor signature equals no other."""
+    """A file's content, as far as it was read. With no digest or signature it equals no other."""
 
     digest: str = ""
     content: bytes | None = None  # for a symlink, its target

@@ -21,14 +21,19 @@ _RARE_PARTS, _CANDIDATES = 3, 5
 def align(
     old: Sequence[T], new: Sequence[T], key: Callable[[T], Hashable], score: Callable[[T, T], float]
 ) -> list[tuple[int, int]]:
-    """The positions of pairs that keep their order and score most. A score of 0 never pairs."""
-    before, after = list(map(key, old)), list(map(key, new))
+    """Pair old items with new ones, in order, for the highest total score. Return their positions.
+
+    Items with an equal `key` are the same. A score of 0 never pairs.
+    """
+    old_keys, new_keys = list(map(key, old)), list(map(key, new))
     pairs: list[tuple[int, int]] = []
     i = j = 0
-    for next_i, next_j, size in _equal_runs(before, after):
+    for next_i, next_j, size in _equal_runs(old_keys, new_keys):
+        # First what differs before this run, and then the run itself.
         while i < next_i and j < next_j:
-            window = old[i : min(next_i, i + _WINDOW)], new[j : min(next_j, j + _WINDOW)]
-            pairs += ((i + a, j + b) for a, b in _weigh(*window, score))
+            old_window = old[i : min(next_i, i + _WINDOW)]
+            new_window = new[j : min(next_j, j + _WINDOW)]
+            pairs += ((i + a, j + b) for a, b in _weigh(old_window, new_window, score))
             i, j = i + _WINDOW, j + _WINDOW
         pairs += ((next_i + step, next_j + step) for step in range(size))
         i, j = next_i + size, next_j + size
@@ -38,7 +43,7 @@ def align(
 def gaps(
     old: Sequence[T], new: Sequence[T], pairs: Sequence[tuple[int, int]]
 ) -> Iterator[tuple[Sequence[T], Sequence[T], int]]:
-    """What is unpaired before each pair and after the last, and where that gap ends in `new`."""
+    """Each stretch between pairs: its old items, its new items, and where it ends in `new`."""
     i = j = 0
     for next_i, next_j in (*pairs, (len(old), len(new))):
         if i < next_i or j < next_j:
@@ -59,9 +64,13 @@ def best_pairs(
     candidates: Iterable[tuple[int, int]] = itertools.product(range(len(old)), range(len(new)))
     if len(old) * len(new) > _EXACT_PAIRS:
         candidates = _sharing_rare_parts(list(map(parts, old)), list(map(parts, new)))
-    scored = ((-score(old[i], new[j]), i, j) for i, j in candidates)
+    best_first = []
+    for i, j in candidates:
+        if points := score(old[i], new[j]):
+            best_first.append((-points, i, j))
+    best_first.sort()
     taken_old, taken_new, pairs = set(), set(), []
-    for _, i, j in sorted(entry for entry in scored if entry[0]):
+    for _, i, j in best_first:
         if i not in taken_old and j not in taken_new:
             taken_old.add(i)
             taken_new.add(j)
@@ -72,6 +81,7 @@ def best_pairs(
 def _sharing_rare_parts(
     old: Sequence[Set[Hashable]], new: Sequence[Set[Hashable]]
 ) -> Iterator[tuple[int, int]]:
+    """The positions of the pairs that are worth scoring: a few for each new item."""
     holders: dict[Hashable, list[int]] = defaultdict(list)
     for i, parts in enumerate(old):
         # The whole is a part too, for items that are made of common parts only.
@@ -90,14 +100,21 @@ def _sharing_rare_parts(
 
 
 def likeness(old: Set[Hashable], new: Set[Hashable]) -> float:
-    """From 0, nothing shared, to 1."""
+    """How much two sets overlap, from 0 for nothing shared to 1 for equal sets."""
     return 2 * len(old & new) / (len(old) + len(new)) if old or new else 1.0
 
 
 def _equal_runs(old: list[Hashable], new: list[Hashable]) -> list[tuple[int, int, int]]:
+    """The runs that both lists have, each as its old position, its new position and its length.
+
+    Those are the common start and the common end, and in long lists the runs between them too.
+    """
     shorter = min(len(old), len(new))
-    head = next((n for n in range(shorter) if old[n] != new[n]), shorter)
-    tail = next((n for n in range(shorter - head) if old[~n] != new[~n]), shorter - head)
+    head = tail = 0
+    while head < shorter and old[head] == new[head]:
+        head += 1
+    while head + tail < shorter and old[-1 - tail] == new[-1 - tail]:
+        tail += 1
     old_end, new_end = len(old) - tail, len(new) - tail
     runs = [(0, 0, head)]
     if (old_end - head) * (new_end - head) > _EXACT_PAIRS:
@@ -109,6 +126,7 @@ def _equal_runs(old: list[Hashable], new: list[Hashable]) -> list[tuple[int, int
 def _weigh(
     old: Sequence[T], new: Sequence[T], score: Callable[[T, T], float]
 ) -> Iterator[tuple[int, int]]:
+    """The best pairs that keep their order. `best[i][j]` is the score of `old[i:]`, `new[j:]`."""
     scores = [[score(a, b) for b in new] for a in old]
     best = [[0.0] * (len(new) + 1) for _ in range(len(old) + 1)]
     for i in reversed(range(len(old))):

@@ -17,14 +17,14 @@ from dataclasses import dataclass
 
 from ...protocol import Anchor
 from .align import align, gaps
-from .branches import branch_key, branch_score, branches
+from .branches import IfBranch, branch_key, branch_score, branches
 from .collector import Collector
 from .deletions import Way, lost_condition, ways_in
 from .evaluation import deferred_parts, last_obstacle
-from .expressions import Spot, lambda_spots, narrow
+from .expressions import Replacement, lambda_spots, narrow
 from .forks import Arm, find_forks
 from .shapes import Shapes
-from .sides import sides_in
+from .skippable import sides_in
 from .source import DEFINITIONS, EXITS, block_names, extent, first_line, runs_nothing, span
 
 _WRAPPERS = ("Try", "TryStar", "With", "AsyncWith")
@@ -43,7 +43,10 @@ _Pairs = list[tuple[int, int]]
 
 
 class Blocks:
-    """Only a function's statements can hold canaries, and nothing can if it is `compiled`."""
+    """Compares the blocks of one scope, and tells the collector what changed.
+
+    Only a function's statements can hold canaries, and nothing can if it is `compiled`.
+    """
 
     def __init__(
         self,
@@ -74,7 +77,7 @@ class Blocks:
         for i, j in pairs:
             self._pair(_node(before[i]), _node(after[j]))
         for gone, fresh, end in gaps(before, after, pairs):
-            if lost := lost_condition([*map(_node, gone)], [*map(_node, fresh)], self._shapes):
+            if lost := lost_condition(_nodes(gone), _nodes(fresh), self._shapes):
                 self._missing(lost, _node(fresh[0]), Anchor.BEFORE, ways=[(lost, "orelse")])
                 continue
             for item in fresh:
@@ -85,7 +88,7 @@ class Blocks:
     def _aligned(self, old: list[_Item], new: list[_Item]) -> tuple[list[_Item], _Pairs]:
         """The old items without those that moved into a fork, and their pairs with the new."""
         pairs = align(old, new, self._key, self._score)
-        forks = list(find_forks([*map(_node, old)], [*map(_node, new)], pairs, self._shapes))
+        forks = list(find_forks(_nodes(old), _nodes(new), pairs, self._shapes))
         if not forks:
             return old, pairs
         for fork in forks:
@@ -105,37 +108,41 @@ class Blocks:
 
     def _lone_wrappers(self, old: list[_Item], new: list[_Item], pairs: _Pairs) -> set[_Item]:
         """The `try` and `with` statements to see through next."""
-        sides: tuple[list[_Item], list[_Item]] = [], []
+        only_old: list[_Item] = []
+        only_new: list[_Item] = []
         for gone, fresh, _ in gaps(old, new, pairs):
-            sides[0].extend(filter(_is_wrapper, gone))
-            sides[1].extend(filter(_is_wrapper, fresh))
-        for was, now in ((old[i], new[j]) for i, j in pairs if _is_wrapper(old[i])):
+            only_old.extend(filter(_is_wrapper, gone))
+            only_new.extend(filter(_is_wrapper, fresh))
+        for i, j in pairs:
+            was, now = old[i], new[j]
             # One `try` put around another looks much like it, and is not it.
-            if self._frame(was) != self._frame(now):
+            if _is_wrapper(was) and self._frame(was) != self._frame(now):
                 if self._holds(was, now):
-                    sides[0].append(was)
+                    only_old.append(was)
                 elif self._holds(now, was):
-                    sides[1].append(now)
+                    only_new.append(now)
         # One that lies inside a wrapper of the other side will find its partner in a later round.
-        outermost = {
-            wrapper
-            for ours, theirs in (sides, sides[::-1])
-            for wrapper in ours
-            if not any(self._holds(other, wrapper) for other in theirs)
-        }
-        return outermost or {*sides[0], *sides[1]}
+        outermost = self._outside_of(only_new, only_old) | self._outside_of(only_old, only_new)
+        return outermost or {*only_old, *only_new}
+
+    def _outside_of(self, others: list[_Item], wrappers: list[_Item]) -> set[_Item]:
+        """The wrappers that none of `others` holds."""
+        return {each for each in wrappers if not any(self._holds(other, each) for other in others)}
 
     def _holds(self, outer: _Item, wrapper: _Item) -> bool:
+        """Whether a `try` or `with` like `wrapper` stands in `outer`, with only others between."""
         return any(
             self._frame(inner) == self._frame(wrapper) or self._holds(inner, wrapper)
             for inner in filter(_is_wrapper, self._laid_out(outer))
         )
 
     def _frame(self, wrapper: _Item) -> list[int]:
+        """The shapes of its header and its `except` lines: the wrapper without its content."""
         handlers = getattr(wrapper, "handlers", ())
         return list(map(self._shapes.of_header, (_node(wrapper), *handlers)))
 
     def _laid_out(self, wrapper: _Item) -> list[_Item]:
+        """Its statements, in the order in which they run when nothing raises."""
         return self._shapes.live(s for name in _STRAIGHT for s in getattr(wrapper, name, ()))
 
     def _unwrap_old(self, item: _Item, wrappers: set[_Item]) -> list[_Item]:
@@ -150,6 +157,7 @@ class Blocks:
         return self._laid_out(item)
 
     def _pair(self, old: ast.AST, new: ast.AST) -> None:
+        """Compare a statement with its old self."""
         if self._shapes.same(old, new):
             return
         if isinstance(old, ast.If) and isinstance(new, ast.If):
@@ -163,6 +171,7 @@ class Blocks:
                 self.compare(getattr(old, block), new, block)
 
     def _branches(self, old: ast.If, new: ast.If) -> None:
+        """Compare two `if` statements, with their `elif` and `else`, branch by branch."""
         shapes = self._shapes
         before, after = branches(old, new, shapes), branches(new, old, shapes)
         pairs = align(
@@ -180,30 +189,34 @@ class Blocks:
                 if branch.test:
                     self._header(None, branch.node)
                 self._added_block(branch.node, branch.block)
-            if not gone:
-                continue
-            following = after[min(end, len(after) - 1)]
-            if following.test is None:
-                place, block = Anchor.START, "orelse"
-            elif end < len(after):
-                place, block = Anchor.BEFORE, ""
-            else:
-                place, block = Anchor.END, "orelse"
-            if gone[-1].test is None:  # whatever gets here took one of them
-                first = gone[0].node if gone[0].test else gone[0].statements[0]
-                self._missing(first, following.node, place, block)
-                continue
-            for lone in (branch.node for branch in gone):
-                self._missing(lone, following.node, place, block, ways=[(lone, "body")])
+            if gone:
+                self._deleted_branches(gone, after, end)
+
+    def _deleted_branches(self, gone: Sequence[IfBranch], after: list[IfBranch], end: int) -> None:
+        """The branches `gone` stood just before `after[end]`, or last."""
+        following = after[min(end, len(after) - 1)]
+        if following.test is None:
+            place, block = Anchor.START, "orelse"
+        elif end < len(after):
+            place, block = Anchor.BEFORE, ""
+        else:
+            place, block = Anchor.END, "orelse"
+        if gone[-1].test is None:  # whatever gets here took one of them
+            first = gone[0].node if gone[0].test else gone[0].statements[0]
+            self._missing(first, following.node, place, block)
+            return
+        for branch in gone:
+            self._missing(branch.node, following.node, place, block, ways=[(branch.node, "body")])
 
     def _runs(self, node: ast.AST) -> bool:
+        """Whether the statement can hold a canary."""
         return self._in_function and not runs_nothing(node) and not isinstance(node, DEFINITIONS)
 
     def _header(self, old: ast.AST | None, new: ast.AST) -> None:
         """A simple statement has changed, or the header of a compound one."""
         shapes = self._shapes
         narrowed = narrow(old, new, shapes) if old else None
-        spots: list[Spot] = narrowed or []
+        spots: list[Replacement] = narrowed or []
         if not self._runs(new):
             spots = lambda_spots(old, new, shapes) if not self._compiled else []
             if not spots or spots != narrowed:
@@ -217,7 +230,8 @@ class Blocks:
 
     def _changed(self, statement: ast.AST, old: ast.AST | None, new: ast.AST) -> None:
         shapes = self._shapes
-        after, deferred = last_obstacle(old, new, shapes), list(deferred_parts(old, new, shapes))
+        after = last_obstacle(old, new, shapes)
+        deferred = list(deferred_parts(old, new, shapes))
         self._collector.changed(statement, new, shapes.first_difference(old, new), after, deferred)
         for side in sides_in(old, new, shapes, self._local_names):
             self._collector.side(side)
@@ -251,14 +265,15 @@ class Blocks:
         *,
         replaced: bool,
     ) -> None:
+        """The statements `gone` stood just before `after[end]`, or last in the owner's block."""
+        if end < len(after):
+            target, place, name = _node(after[end]), Anchor.BEFORE, ""
+        else:
+            target, place, name = owner, Anchor.END, block
         running = [item for item in gone if self._runs(_node(item))]
-        target, place, name = (
-            (_node(after[end]), Anchor.BEFORE, "")
-            if end < len(after)
-            else (owner, Anchor.END, block)
-        )
-        if running and not (end and isinstance(after[end - 1], EXITS)):
-            neighbours = list(map(_node, after[max(end - 1, 0) : end + 1]))
+        is_unreachable = end > 0 and isinstance(after[end - 1], EXITS)
+        if running and not is_unreachable:
+            neighbours = _nodes(after[max(end - 1, 0) : end + 1])
             for item in running:
                 ways = ways_in(_node(item), is_unwrapped=isinstance(item, _Unwrapped))
                 self._missing(_node(item), target, place, name, neighbours, ways)
@@ -274,6 +289,7 @@ class Blocks:
         neighbours: Sequence[ast.AST] | None = None,
         ways: Sequence[Way] = (),
     ) -> None:
+        """Note that the old node `gone` is missing at this spot of the new file."""
         line = _nearest_line(node, place, block)
         if self._in_function:
             beside = [node] if neighbours is None else neighbours
@@ -284,6 +300,10 @@ class Blocks:
 
 def _node(item: _Item) -> ast.AST:
     return item.node if isinstance(item, _Unwrapped) else item
+
+
+def _nodes(items: Sequence[_Item]) -> list[ast.AST]:
+    return [_node(item) for item in items]
 
 
 def _is_wrapper(item: _Item) -> bool:

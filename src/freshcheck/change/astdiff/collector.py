@@ -9,10 +9,12 @@ from dataclasses import replace
 
 from ...protocol import Anchor, Mark
 from ..place import Canary, FileChange
-from .source import ParsedFile, Span, block_names, extent, last_line, mark, span
+from .source import ParsedFile, Span, block_names, extent, last_line, mark, span, stands_before
 
 
 class Collector:
+    """The canaries of one file so far, and its changed lines that can hold none."""
+
     def __init__(self, path: str, old: ParsedFile, new: ParsedFile) -> None:
         self._path = path
         self._old = old
@@ -23,6 +25,7 @@ class Collector:
         self.sides: dict[Mark, Canary] = {}
 
     def outside(self, line: int) -> None:
+        """Note a changed line that can hold no canary, such as one outside any function."""
         self._outside.add(line)
 
     def changed(
@@ -33,9 +36,10 @@ class Collector:
         after: ast.expr | None = None,
         deferred: Sequence[ast.expr] = (),
     ) -> None:
-        """`node` is the statement itself, or an expression in it. `shown` is the line to quote.
+        """Add a canary for `node`, which is the changed statement or an expression in it.
 
-        The canary fires once `after` has been evaluated. Each `deferred` part gets one of its own.
+        `shown` is the line to quote. The canary fires once `after` has been evaluated. Each
+        `deferred` part gets one of its own.
         """
         spot = mark(self._path, node, Anchor.BEFORE if node is statement else Anchor.AROUND)
         if after:
@@ -50,7 +54,9 @@ class Collector:
             self._headers[spot] = statement
 
     def side(self, node: ast.expr) -> None:
-        spot, (line, _, end_line, _) = mark(self._path, node, Anchor.AROUND), span(node)
+        """Add a canary for a part of a changed statement that only sometimes runs."""
+        spot = mark(self._path, node, Anchor.AROUND)
+        line, _, end_line, _ = span(node)
         source = ast.unparse(node)
         self.sides[spot] = Canary(self._path, line, end_line, source, spot, is_a_side=True)
 
@@ -62,7 +68,7 @@ class Collector:
         beside: Sequence[ast.AST],
         ways_in: Sequence[tuple[ast.AST, str]] = (),
     ) -> None:
-        """Line `gone` of the old file is missing at this spot. A change there says it already.
+        """Add a canary `at` the spot where the old line `gone` is missing, unless one is there.
 
         A branch or a handler has `ways_in`: the old blocks of which one must have been entered.
         """
@@ -77,11 +83,15 @@ class Collector:
     def add_inert(self, written: Collector) -> None:
         """Add what differs in one function as it is `written`, and not once it is simplified."""
         effective = list(self._canaries.values())
-        taken = {n for c in effective if not c.deleted for n in range(c.line, c.end_line + 1)}
-        has_more = bool(effective) or not all(c.deleted for c in written._canaries.values())
+        covered_lines: set[int] = set()
+        for canary in effective:
+            if not canary.deleted:
+                covered_lines.update(range(canary.line, canary.end_line + 1))
+        # An inert deletion gets a canary only if nothing else stands for the function's edit.
+        only_deletions = not effective and all(c.deleted for c in written._canaries.values())
         for spot, canary in written._canaries.items():
-            is_said = has_more if canary.deleted else canary.line in taken
-            if not is_said and spot not in self._canaries:
+            is_needed = only_deletions if canary.deleted else canary.line not in covered_lines
+            if is_needed and spot not in self._canaries:
                 self._canaries[spot] = replace(canary, inert=True)
                 if spot in written._headers:
                     self._headers[spot] = written._headers[spot]
@@ -101,23 +111,23 @@ class Collector:
             return None
         marks = sorted(self._canaries, key=lambda spot: spot.span)
         spans = [spot.span for spot in marks]
-        canaries = (
-            replace(canary, guards=canary.guards + self._guards(spot, marks, spans))
-            if spot in self._headers
-            else canary
-            for spot, canary in self._canaries.items()
-        )
-        in_order = sorted(canaries, key=lambda c: (c.line, c.mark.place is Anchor.END, c.mark.span))
-        return FileChange(self._path, tuple(in_order), tuple(sorted(self._outside)))
+        canaries = []
+        for spot, canary in self._canaries.items():
+            if spot in self._headers:
+                canary = replace(canary, guards=canary.guards + self._guards(spot, marks, spans))
+            canaries.append(canary)
+        canaries.sort(key=lambda c: (c.line, c.mark.place is Anchor.END, c.mark.span))
+        return FileChange(self._path, tuple(canaries), tuple(sorted(self._outside)))
 
     def _guards(self, own: Mark, marks: list[Mark], spans: list[Span]) -> tuple[Mark, ...]:
+        """The marks in the blocks under the changed header that has the mark `own`."""
         header, is_inert = self._headers[own], self._canaries[own].inert
         whole = extent(header)
-        inside = marks[bisect_left(spans, whole[:2]) : bisect_right(spans, whole[2:])]
-        return tuple(
-            spot
-            for spot in inside
-            if self._headers.get(spot) is not header
-            and (spot.span != span(header) or spot.place in (Anchor.START, Anchor.END))
-            and (is_inert or not self._canaries[spot].inert)
-        )
+        found = []
+        for spot in marks[bisect_left(spans, whole[:2]) : bisect_right(spans, whole[2:])]:
+            is_in_the_header = self._headers.get(spot) is header
+            if is_in_the_header or stands_before(spot, header):
+                continue
+            if is_inert or not self._canaries[spot].inert:
+                found.append(spot)
+        return tuple(found)

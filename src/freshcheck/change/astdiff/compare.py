@@ -17,7 +17,7 @@ from .inert import Simplifier
 from .markers import find_markers
 from .scopes import find_scopes, match_scopes
 from .shapes import Shapes
-from .sides import local_names
+from .skippable import local_names
 from .source import FUNCTIONS, ParsedFile, parse
 
 _REVISION = re.compile(rb"^revision\s*(:[^=\n]+)?=", re.MULTILINE)
@@ -53,7 +53,8 @@ def compare_source(path: str, old: bytes | None, new: bytes | None) -> FileChang
     except RecursionError:
         return replace(plain, opaque=True)
     if found is None:
-        return plain if old is None or parse(old) is None else None
+        had_no_code = old is None or parse(old) is None
+        return plain if had_no_code else None
     if plain.migration:
         lines = {*found.outside, *(canary.line for canary in found.canaries)}
         return replace(plain, outside=tuple(sorted(lines)))
@@ -76,22 +77,23 @@ def _compare(path: str, old: ParsedFile, new: ParsedFile) -> FileChange | None:
         if was and was.text == scope.text and old_markers.used == new_markers.used:
             continue
         in_function = isinstance(scope.node, FUNCTIONS)
-        written, effective = Collector(path, old, new), Collector(path, old, new)
         own = local_names(scope.node) if in_function else set()
+        written = Collector(path, old, new)
         blocks = Blocks(
             shapes, written, in_function=in_function, compiled=scope.compiled, local_names=own
         )
         blocks.compare(was.node.body if was else [], scope.node, "body")
-        if in_function and not scope.compiled:
-            before, after = simplifier.simplified(was.node if was else None, scope.node)
-            Blocks(shapes, effective, in_function=True, local_names=own).compare(
-                before, after, "body"
-            )
-            effective.add_inert(written)
-            collector.include(effective)
-            edited.append(scope)
-        else:
+        if scope.compiled or not in_function:
             collector.include(written)
+            continue
+        # A function is compared again without its inert edits, to tell those from the rest.
+        old_body, new_function = simplifier.simplified(was.node if was else None, scope.node)
+        effective = Collector(path, old, new)
+        blocks = Blocks(shapes, effective, in_function=True, local_names=own)
+        blocks.compare(old_body, new_function, "body")
+        effective.add_inert(written)
+        collector.include(effective)
+        edited.append(scope)
     found = collector.result()
     if found is None:
         return None

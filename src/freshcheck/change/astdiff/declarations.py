@@ -9,7 +9,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from .markers import bound_name
-from .source import DEFINITIONS, FUNCTIONS, block_names, extent, first_line, is_prose, last_line
+from .source import (
+    DEFINITIONS,
+    FUNCTIONS,
+    block_names,
+    extent,
+    first_line,
+    is_prose,
+    last_line,
+    names_in,
+)
 
 #: The classes and functions around a declaration, and then its own name.
 QualifiedName = tuple[str, ...]
@@ -33,6 +42,7 @@ class Declaration:
 
     @property
     def is_unconditional(self) -> bool:
+        """Whether it stands under no `if`, `match` or `except`."""
         return not re.search(r"(body|orelse)(If|Match)\[|handlersExceptHandler\[", self.conditions)
 
     @property
@@ -43,7 +53,7 @@ class Declaration:
 def find_declarations(
     tree: ast.Module, skipped: Collection[ast.AST]
 ) -> dict[QualifiedName, list[Declaration]]:
-    """A name that is assigned to more than once has several."""
+    """The module's declarations by name. A name that is assigned to more than once has several."""
     found: dict[QualifiedName, list[Declaration]] = {}
     for each in _under(tree, (), "", skipped, in_function=False):
         found.setdefault(each.name, []).append(each)
@@ -75,6 +85,7 @@ def _under(
     *,
     in_function: bool,
 ) -> Iterator[Declaration]:
+    """The declarations in the owner's blocks. In a function, only a `def` or `class` is one."""
     for block in block_names(owner):
         for node in getattr(owner, block):
             if node in skipped or is_prose(node) or isinstance(node, ast.Pass):
@@ -98,7 +109,7 @@ def _simple(node: ast.AST, scope: QualifiedName, conditions: str) -> Iterator[De
             yield Declaration(name, node, text, frozenset([bound]), conditions)
         return
     subject = _subject(node)
-    binds = frozenset(part.id for part in ast.walk(subject) if isinstance(part, ast.Name))
+    binds = frozenset(names_in(subject))
     name = (*scope, ast.unparse(subject)[:60])
     yield Declaration(name, node, conditions + ast.dump(node), binds, conditions)
 

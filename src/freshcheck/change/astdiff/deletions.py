@@ -36,7 +36,7 @@ def ways_in(gone: ast.AST, *, is_unwrapped: bool) -> list[Way]:
 def lost_condition(
     gone: Sequence[ast.AST], fresh: Sequence[ast.AST], shapes: Shapes
 ) -> ast.If | None:
-    """The `if` whose body now always runs. That matters only where the old code skipped it."""
+    """The deleted `if`, if `fresh` is its body, which now always runs."""
     match gone:
         case [ast.If(orelse=[]) as lost] if fresh:
             body = shapes.live(lost.body)

@@ -9,10 +9,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Set
 
-from .expressions import results_of, steps_of
+from .expressions import results_of, steps_of, unstarred
 from .shapes import Shapes
+from .source import COMPREHENSIONS
 
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp)
 # A changed one of these may raise or have an effect, so nothing after it need run.
 _ACTS = (ast.Call, ast.Await, ast.Subscript, ast.Yield, ast.YieldFrom)
 _MAY_RAISE = (*_ACTS, ast.Attribute, ast.BinOp)
@@ -43,13 +43,15 @@ def deferred_parts(old: ast.AST | None, new: ast.AST, shapes: Shapes) -> Iterato
             continue
         if isinstance(part, ast.Lambda) and shapes.of(part.body) not in known:
             yield part.body
-        elif isinstance(part, _COMPREHENSIONS):
+        elif isinstance(part, COMPREHENSIONS):
             steps = [*steps_of(part), *results_of(part)]
             fresh = [step for step in steps if shapes.of(step) not in known]
-            yield from (s.value if isinstance(s, ast.Starred) else s for s in fresh[:1])
+            if fresh:
+                yield unstarred(fresh[0])
 
 
 def _known(old: ast.AST | None, shapes: Shapes) -> Set[int]:
+    """The shapes of all the expressions in the old expression or header."""
     if old is None:
         return frozenset()
     if isinstance(old, ast.expr):
@@ -74,6 +76,7 @@ def _in_order(
 
 
 def _operands(node: ast.AST) -> list[ast.AST]:
+    """The parts that are always evaluated, in their order."""
     match node:
         case ast.If(test=one) | ast.While(test=one) | ast.IfExp(test=one) | ast.Assert(test=one):
             return [one]
@@ -91,7 +94,7 @@ def _operands(node: ast.AST) -> list[ast.AST]:
             return [
                 part for pair in zip(node.keys, node.values, strict=True) for part in pair if part
             ]
-    if isinstance(node, _COMPREHENSIONS):
+    if isinstance(node, COMPREHENSIONS):
         return [node.generators[0].iter]
     # Python versions disagree on the positions inside an f-string.
     if isinstance(node, (ast.Lambda, ast.JoinedStr)) or type(node).__name__ == "TemplateStr":

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 
 from .shapes import Shapes
 
-#: An expression of the new file, after the one that it replaces.
-Spot = tuple[ast.AST | None, ast.expr]
+#: An expression of the old file, if there is one, and what the new file has in its stead.
+Replacement = tuple[ast.AST | None, ast.expr]
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 _OPTIONAL = {
@@ -23,7 +23,7 @@ _OPTIONAL = {
 }
 
 
-def narrow(old: ast.AST, new: ast.AST, shapes: Shapes) -> list[Spot] | None:
+def narrow(old: ast.AST, new: ast.AST, shapes: Shapes) -> list[Replacement] | None:
     """The expressions that hold every difference, or None if one is in a part that always runs.
 
     Of a compound statement, only the header is looked at.
@@ -59,7 +59,7 @@ def narrow(old: ast.AST, new: ast.AST, shapes: Shapes) -> list[Spot] | None:
     return spots
 
 
-def lambda_spots(old: ast.AST | None, new: ast.AST, shapes: Shapes) -> list[Spot]:
+def lambda_spots(old: ast.AST | None, new: ast.AST, shapes: Shapes) -> list[Replacement]:
     """What changed inside the lambdas of a statement that itself can hold no canary."""
     after = list(_lambdas(new, shapes))
     if not after:
@@ -80,7 +80,7 @@ def lambda_spots(old: ast.AST | None, new: ast.AST, shapes: Shapes) -> list[Spot
 
 
 def _lambdas(node: ast.AST, shapes: Shapes) -> Iterator[ast.Lambda]:
-    """The outermost ones."""
+    """The outermost lambdas in a statement's header."""
     pending: list[object] = [node]
     while pending:
         part = pending.pop()
@@ -90,14 +90,20 @@ def _lambdas(node: ast.AST, shapes: Shapes) -> Iterator[ast.Lambda]:
             pending += (value for _, values in shapes.header(part) for value in values)
 
 
-def _within(old: ast.AST | None, new: ast.expr, shapes: Shapes) -> list[Spot]:
+def _within(old: ast.AST | None, new: ast.expr, shapes: Shapes) -> list[Replacement]:
+    """The changed parts of an expression that only sometimes runs, or else all of it."""
     inner = narrow(old, new, shapes) if old else None
     if inner is None:
-        return [(old, new.value if isinstance(new, ast.Starred) else new)]
+        return [(old, unstarred(new))]
     return inner
 
 
-def _other_arms(old: ast.AST, new: ast.AST, shapes: Shapes) -> list[Spot]:
+def unstarred(node: ast.expr) -> ast.expr:
+    """The `x` of `*x`, since a canary cannot go around the star."""
+    return node.value if isinstance(node, ast.Starred) else node
+
+
+def _other_arms(old: ast.AST, new: ast.AST, shapes: Shapes) -> list[Replacement]:
     """The rest of a new `a if b else c`, if the old expression is one of its arms."""
     if isinstance(new, ast.IfExp):
         for kept, other in ((new.orelse, new.body), (new.body, new.orelse)):
@@ -108,7 +114,7 @@ def _other_arms(old: ast.AST, new: ast.AST, shapes: Shapes) -> list[Spot]:
     return []
 
 
-def _operands(old: ast.AST, new: ast.BoolOp, shapes: Shapes) -> list[Spot] | None:
+def _operands(old: ast.AST, new: ast.BoolOp, shapes: Shapes) -> list[Replacement] | None:
     before: list[ast.AST] = [old]
     if isinstance(old, ast.BoolOp) and type(old.op) is type(new.op):
         before = list(old.values)
@@ -116,7 +122,7 @@ def _operands(old: ast.AST, new: ast.BoolOp, shapes: Shapes) -> list[Spot] | Non
     return None if first is None else first + _in_turn(before[1:], new.values[1:], shapes)
 
 
-def _lambda(old: ast.Lambda, new: ast.Lambda, shapes: Shapes) -> list[Spot] | None:
+def _lambda(old: ast.Lambda, new: ast.Lambda, shapes: Shapes) -> list[Replacement] | None:
     def defaults(function: ast.Lambda) -> list[int]:
         return list(
             map(shapes.of, filter(None, function.args.defaults + function.args.kw_defaults))
@@ -127,7 +133,9 @@ def _lambda(old: ast.Lambda, new: ast.Lambda, shapes: Shapes) -> list[Spot] | No
     return _within(old.body if shapes.same(old.args, new.args) else None, new.body, shapes)
 
 
-def _comprehension(old: _Comprehension, new: _Comprehension, shapes: Shapes) -> list[Spot] | None:
+def _comprehension(
+    old: _Comprehension, new: _Comprehension, shapes: Shapes
+) -> list[Replacement] | None:
     def loops(node: _Comprehension) -> list[tuple[int, int]]:
         return [(shapes.of(loop.target), loop.is_async) for loop in node.generators]
 
@@ -155,7 +163,7 @@ def results_of(node: _Comprehension) -> list[ast.expr]:
     return [result for result in results if result is not None]
 
 
-def _in_turn(old: Sequence[ast.AST], new: Sequence[ast.expr], shapes: Shapes) -> list[Spot]:
+def _in_turn(old: Sequence[ast.AST], new: Sequence[ast.expr], shapes: Shapes) -> list[Replacement]:
     """The differences between two runs of expressions, of which each may be the last to run."""
     if len(old) != len(new):
         return _within(None, new[min(_shared(old, new, shapes), len(new) - 1)], shapes)
@@ -164,5 +172,9 @@ def _in_turn(old: Sequence[ast.AST], new: Sequence[ast.expr], shapes: Shapes) ->
 
 def _shared(old: Sequence[ast.AST], new: Sequence[ast.AST], shapes: Shapes) -> int:
     """How many are the same before the first that is not."""
-    pairs = list(zip(old, new, strict=False))
-    return next((n for n, pair in enumerate(pairs) if not shapes.same(*pair)), len(pairs))
+    count = 0
+    for was, now in zip(old, new, strict=False):
+        if not shapes.same(was, now):
+            break
+        count += 1
+    return count

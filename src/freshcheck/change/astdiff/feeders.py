@@ -11,9 +11,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ...protocol import Anchor, Mark
+from ...protocol import Mark
 from ..place import Canary, FileChange
-from .source import FUNCTIONS, Span, extent, span
+from .source import FUNCTIONS, Span, extent, names_in, span, stands_before
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,10 @@ class _Value:
 def guard_feeders(
     found: FileChange, tree: ast.Module, edited: Sequence[ast.AST], new: Sequence[ast.AST]
 ) -> FileChange:
-    """`edited` are the functions that differ, and `new` those of them with no old version."""
+    """Return `found`, where the canaries of each feeder are guarded by the branches that it feeds.
+
+    `edited` are the functions that differ, and `new` those of them with no old version.
+    """
     marks = [canary.mark for canary in found.canaries if not canary.inert]
     feeds: dict[ast.AST, set[Mark]] = defaultdict(set)  # a read, and what it decides on
     for function in edited:
@@ -43,16 +46,22 @@ def guard_feeders(
     helpers = {f.name: _helper(f, mentions[f.name]) for f in new if isinstance(f, FUNCTIONS)}
     pending = [*(v for function in edited for v in _locals(function)), *helpers.values()]
     guarded: list[tuple[Span, set[Mark]]] = []
-    while ready := [v for v in pending if v.reads and all(read in feeds for read in v.reads)]:
+
+    def only_feed(reads: Sequence[ast.AST]) -> bool:
+        return bool(reads) and all(read in feeds for read in reads)
+
+    def fed_by(reads: Sequence[ast.AST]) -> set[Mark]:
+        return {mark for read in reads for mark in feeds[read]}
+
+    # What a feeder reads feeds the same branches, so each round may find more of them.
+    while ready := [value for value in pending if only_feed(value.reads)]:
         pending = [value for value in pending if value not in ready]
         for value in ready:
-            decided = {mark for read in value.reads for mark in feeds[read]}
+            decided = fed_by(value.reads)
             guarded.append((extent(value.node), decided))
             feeds.update(dict.fromkeys(ast.walk(value.node), decided))
     deciders = (
-        (name, tuple(sorted({mark for read in reads for mark in feeds[read]})))
-        for name, reads in mentions.items()
-        if reads and all(read in feeds for read in reads)
+        (name, tuple(sorted(fed_by(reads)))) for name, reads in mentions.items() if only_feed(reads)
     )
     return replace(
         found,
@@ -87,6 +96,7 @@ def guard_imported_helpers(
 
 
 def _with_guards(canary: Canary, guarded: Sequence[tuple[Span, set[Mark]]]) -> Canary:
+    """Add the guards of each feeder that the canary lies in."""
     found = {mark for whole, marks in guarded if _is_in(canary.mark, whole) for mark in marks}
     return replace(canary, guards=(*canary.guards, *sorted(found - {canary.mark, *canary.guards})))
 
@@ -98,28 +108,27 @@ def _conditions(function: ast.AST, marks: Sequence[Mark]) -> Iterator[tuple[ast.
         if not isinstance(node, (ast.If, ast.IfExp, ast.While, ast.Match)):
             continue
         test = node.subject if isinstance(node, ast.Match) else node.test
-        inside = [
-            mark
-            for mark in marks
-            if _is_in(mark, extent(node))
-            and not _is_in(mark, span(test))
-            and (mark.span != span(node) or mark.place in (Anchor.START, Anchor.END))
-        ]
+        inside = []
+        for mark in marks:
+            is_in_a_branch = _is_in(mark, extent(node)) and not _is_in(mark, span(test))
+            if is_in_a_branch and not stands_before(mark, node):
+                inside.append(mark)
         if inside:
             yield from ((part, inside) for part in ast.walk(test))
             # The branch may go on to use what it tested, as in `if error: return error`.
             body = node.body if isinstance(node, ast.If) else []
-            yield from ((read, inside) for each in body for read in _reads(each, _names(test)))
+            yield from ((read, inside) for each in body for read in _reads(each, names_in(test)))
 
 
 def _locals(function: ast.AST) -> Iterator[_Value]:
+    """The function's assignments to its own variables."""
     nodes = list(ast.walk(function))
-    shared = {
-        n for each in nodes if isinstance(each, (ast.Global, ast.Nonlocal)) for n in each.names
-    }
+    shared: set[str] = set()
     reads = defaultdict(list)
     for node in nodes:
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+        if isinstance(node, (ast.Global, ast.Nonlocal)):
+            shared.update(node.names)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
             reads[node.id].append(node)
     for node in nodes:
         if not isinstance(node, (ast.Assign, ast.AnnAssign, ast.AugAssign)):
@@ -144,10 +153,6 @@ def _mentions(tree: ast.Module) -> dict[str, list[ast.AST]]:
 def _helper(function: ast.AST, mentions: Sequence[ast.AST]) -> _Value:
     own = set(ast.walk(function))
     return _Value(function, [read for read in mentions if read not in own])
-
-
-def _names(node: ast.AST) -> set[str]:
-    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
 
 
 def _reads(node: ast.AST, names: Collection[str]) -> Iterator[ast.Name]:

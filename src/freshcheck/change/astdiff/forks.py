@@ -16,6 +16,8 @@ Arm = tuple[ast.AST, str]
 
 @dataclass(frozen=True)
 class Fork:
+    """A new `if` or `match` that old statements have moved into."""
+
     node: ast.AST
     arms: list[Arm]  # more than one, if the old code was copied
     old: list[ast.AST]  # what ran in the arm's stead, some of which it still holds
@@ -24,7 +26,7 @@ class Fork:
 def find_forks(
     old: Sequence[ast.AST], new: Sequence[ast.AST], pairs: Sequence[tuple[int, int]], shapes: Shapes
 ) -> Iterator[Fork]:
-    """`pairs` is the alignment of the two blocks."""
+    """The forks in a new block. `pairs` is its alignment with the old one."""
     partners = {new[j]: old[i] for i, j in pairs}
     unchanged = [(i, j) for i, j in pairs if shapes.same(old[i], new[j])]
     for gone, fresh, _ in gaps(old, new, unchanged):
@@ -40,7 +42,7 @@ def find_forks(
 def _likest_arms(
     node: ast.AST, gone: Sequence[ast.AST], shapes: Shapes
 ) -> tuple[list[Arm], list[ast.AST]]:
-    """With those of the old statements that they hold unchanged."""
+    """The arms of `node` that are most like `gone`, and those of `gone` that they still hold."""
     arms = _arms(node, gone, shapes)
     held = {arm: set(map(shapes.of, shapes.live(getattr(*arm)))) for arm in arms}
     if len(held) < 2:
@@ -52,7 +54,7 @@ def _likest_arms(
 
 
 def _arms(node: ast.AST, gone: Sequence[ast.AST], shapes: Shapes) -> Iterator[Arm]:
-    """Its own, and those of the new branches inside them."""
+    """The arms of an `if` or a `match`, and those of the new branches inside them."""
     arms: list[Arm] = [(case, "body") for case in getattr(node, "cases", ())]
     tests = {shapes.of(statement.test) for statement in gone if isinstance(statement, ast.If)}
     if isinstance(node, ast.If):

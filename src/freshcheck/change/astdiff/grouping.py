@@ -24,13 +24,17 @@ from .source import (
     first_line,
     is_prose,
     mark,
+    names_in,
     span,
 )
 
 
 @dataclass
 class Grouping:
-    """`matched` gives each new scope the old one that it continues."""
+    """The places of one file, from the canaries and the changed lines in `found`.
+
+    `matched` gives each new scope the old one that it continues.
+    """
 
     found: FileChange
     old: ParsedFile
@@ -52,9 +56,7 @@ class Grouping:
 
     def _by_new_class(self, places: Iterable[Place]) -> Iterator[Place]:
         """The places, with the declarations of each new class joined into one."""
-        classes = [s for s in self.scopes if isinstance(s.node, ast.ClassDef)]
-        classes = [scope for scope in classes if scope not in self.matched]
-        classes = [scope for scope in classes if scope.name not in self._declared_before]
+        classes = list(filter(self._is_a_new_class, self.scopes))
         members: dict[Namespace, list[Place]] = {}
         for place in places:
             is_a_field = place.kind is PlaceKind.DECLARATION and not place.removed
@@ -77,6 +79,10 @@ class Grouping:
                 use=Use.READ,
                 members=tuple(own),
             )
+
+    def _is_a_new_class(self, scope: Namespace) -> bool:
+        was_there = scope in self.matched or scope.name in self._declared_before
+        return isinstance(scope.node, ast.ClassDef) and not was_there
 
     def _reordering(self, moved: Mapping[str, Declaration]) -> Place:
         """The place for a new order of a module's statements, or of a class's fields."""
@@ -107,20 +113,24 @@ class Grouping:
 
         While these are new they are no places of their own, so an edit to one must end its proof.
         """
-        around = [name[:end] for end in range(1, len(name) + 1)]
-        parts = [each for outer in around for each in self._declared.get(outer, ())]
-        headers = [e for e in parts if isinstance(e.node, DEFINITIONS) and line in _lines(e.node)]
-        used = used.union(*(_names_read(_header_nodes(each.node)) for each in headers))
-        imports = (text for word in sorted(used) for text in self._imports.get(word, ()))
-        return "".join((*(each.text for each in headers), *imports))
+        texts = []
+        for depth in range(1, len(name) + 1):
+            for outer in self._declared.get(name[:depth], ()):
+                if isinstance(outer.node, DEFINITIONS) and line in _lines(outer.node):
+                    texts.append(outer.text)
+                    used = used | _names_read(_header_nodes(outer.node))
+        for word in sorted(used):
+            texts += self._imports.get(word, ())
+        return "".join(texts)
 
     @cached_property
     def _imports(self) -> dict[str, list[str]]:
         """The text of each import, under the name that it binds."""
         found: dict[str, list[str]] = {}
         for each in chain.from_iterable(self._declared.values()):
-            for word in each.binds if each.is_import else ():
-                found.setdefault(word, []).append(each.text)
+            if each.is_import:
+                for word in each.binds:
+                    found.setdefault(word, []).append(each.text)
         return found
 
     @cached_property
@@ -141,7 +151,7 @@ class Grouping:
 
     @cached_property
     def _old_names(self) -> set[str]:
-        return _names_in(self.old)
+        return names_in(self.old.tree)
 
     @cached_property
     def _newly_used(self) -> set[str]:
@@ -159,6 +169,7 @@ class Grouping:
         return list(found[bisect_left(found, lines.start) : bisect_left(found, lines.stop)])
 
     def _functions(self) -> Iterator[tuple[QualifiedName, Place]]:
+        """A place for each function whose own statements differ, under a key of its own."""
         for number, scope in enumerate(self.scopes):
             canaries, was = self._owners.get(scope, []), self.matched.get(scope)
             is_the_same = was is not None and was.text == scope.text and not canaries
@@ -213,6 +224,7 @@ class Grouping:
                         yield from _header_nodes(node)
 
     def _declarations(self, functions: Mapping[QualifiedName, Place]) -> Iterator[Place]:
+        """A place for each declaration that was added, changed or removed."""
         old, new = self._declared_before, self._declared
         renamed = {now.name: was.name for now, was in self.matched.items()}
         edited = {name[:-1] for name, place in functions.items() if place.canaries}
@@ -291,7 +303,11 @@ class Grouping:
 
 
 def _use_of(changed: Declaration, before: Sequence[Declaration]) -> Use:
-    """One that stands under an `if` or an `except` may not be what its name now holds."""
+    """What would show that the declaration was used.
+
+    A call does not show a new default, since the caller may have given the argument. A name that is
+    assigned under an `if` or an `except` may hold something else when it is read.
+    """
     node = changed.node
     if isinstance(node, FUNCTIONS):
         old = before[0].node if before else None
@@ -351,7 +367,7 @@ def _holds(outer: ast.AST, inner: ast.AST) -> bool:
 
 
 def _keys(nodes: Iterator[ast.AST], canaries: Sequence[Canary]) -> tuple[str, ...]:
-    """Each mark's node by its position in the walk, which no comment or blank line moves."""
+    """A key for each canary: its node's position in `nodes`, which no comment or blank moves."""
     if not canaries:
         return ()
     positions = {(type(node).__name__, span(node)): number for number, node in enumerate(nodes)}
@@ -361,12 +377,8 @@ def _keys(nodes: Iterator[ast.AST], canaries: Sequence[Canary]) -> tuple[str, ..
     )
 
 
-def _names_in(source: ParsedFile) -> set[str]:
-    return {node.id for node in ast.walk(source.tree) if isinstance(node, ast.Name)}
-
-
 def _only_parameters_differ(old: ast.AST, new: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
-    """Parameters may be added or renamed. A default or a decorator is a place of its own."""
+    """Whether the header keeps all its decorators and defaults, which are places of their own."""
     if not isinstance(old, FUNCTIONS):
         return False
     if list(map(ast.dump, old.decorator_list)) != list(map(ast.dump, new.decorator_list)):
@@ -376,6 +388,7 @@ def _only_parameters_differ(old: ast.AST, new: ast.FunctionDef | ast.AsyncFuncti
 
 
 def _defaults(arguments: ast.arguments) -> dict[str, str]:
+    """The text of each default, by its parameter's name."""
     positional = reversed([*arguments.posonlyargs, *arguments.args])
     pairs = [
         *zip(positional, reversed(arguments.defaults), strict=False),

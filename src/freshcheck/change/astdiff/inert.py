@@ -13,6 +13,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import chain
 
 from .align import best_pairs, likeness
 from .declarations import header_text, origin_of
@@ -30,7 +31,7 @@ _NAME_FIELDS = {ast.Name: "id", ast.arg: "arg", ast.ExceptHandler: "name", ast.M
 
 
 class Simplifier:
-    """`skipped` are the hand-placed canaries of both files."""
+    """Simplifies the functions of one file. `skipped` are both versions' hand-placed canaries."""
 
     def __init__(self, old: ParsedFile, new: ParsedFile, skipped: Collection[ast.AST]) -> None:
         self._sources, self._skipped = (old, new), skipped
@@ -65,6 +66,7 @@ class Simplifier:
         return node
 
     def _is_idle(self, node: ast.AST) -> bool:
+        """Whether the statement only logs, or imports what its name always stands for."""
         match node:
             case ast.Expr(value=ast.Call() as call):
                 return _only_logs(call)
@@ -81,7 +83,8 @@ class Simplifier:
     def _origins(self) -> dict[str, set[str]]:
         """Where each name comes from, in either file. With two origins, an import matters."""
         origins: dict[str, set[str]] = defaultdict(set)
-        for *_, node in (each for source in self._sources for each in statements(source.tree)):
+        old, new = self._sources
+        for _, _, node in chain(statements(old.tree), statements(new.tree)):
             if isinstance(node, DEFINITIONS):
                 origins[node.name].add("")
             elif isinstance(node, (ast.Import, ast.ImportFrom)):
@@ -160,19 +163,20 @@ def _lone_locals(function: Definition, other: Definition) -> dict[str, set[str]]
 
 
 def _dedent(function: Definition, other: Definition) -> None:
-    """Lay out the `else` of an `if` that always leaves after it, if `other` has it so."""
-    flat = {
-        text
-        for block in _blocks(other)
-        for node in block
-        if isinstance(node, ast.If) and _leaves(node.body) and not node.orelse
-        for text in _halves(node)
-    }
-    for block in reversed(list(_blocks(function))) if flat else ():
+    """Move the `else` of an `if` that always leaves to after that `if`, where `other` has it so."""
+    flat: set[str] = set()
+    for node in chain.from_iterable(_blocks(other)):
+        if isinstance(node, ast.If) and _leaves(node.body) and not node.orelse:
+            flat.update(_halves(node))
+    if not flat:
+        return
+    for block in reversed(list(_blocks(function))):
         for position, node in reversed(list(enumerate(block))):
-            is_nested = isinstance(node, ast.If) and node.orelse and _leaves(node.body)
-            if isinstance(node, ast.If) and is_nested and not flat.isdisjoint(_halves(node)):
-                block[position + 1 : position + 1], node.orelse = node.orelse, []
+            if not (isinstance(node, ast.If) and node.orelse and _leaves(node.body)):
+                continue
+            if not flat.isdisjoint(_halves(node)):
+                block[position + 1 : position + 1] = node.orelse
+                node.orelse = []
 
 
 def _halves(node: ast.If) -> tuple[str, str]:
@@ -180,6 +184,7 @@ def _halves(node: ast.If) -> tuple[str, str]:
 
 
 def _leaves(block: list[ast.stmt]) -> bool:
+    """Whether the block always ends in `return`, `raise`, `break` or `continue`."""
     last = block[-1] if block else None
     if isinstance(last, ast.If):
         return _leaves(last.body) and _leaves(last.orelse)

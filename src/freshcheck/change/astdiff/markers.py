@@ -16,6 +16,8 @@ _FUNCTION, _PACKAGE, _OTHER = "function", "package", "other"
 
 @dataclass
 class Markers:
+    """The hand-placed canaries of one file."""
+
     calls: list[ast.Call] = field(default_factory=list)
     #: The calls that are whole statements and do nothing else.
     removable: list[ast.Expr] = field(default_factory=list)
@@ -83,7 +85,10 @@ def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
 
 
 def _bindings(nodes: list[ast.AST]) -> dict[str, str]:
-    """A name that is also bound to something else is not ours, but for an import's fallback."""
+    """What each name in a scope stands for: freshcheck's function, its package, or another thing.
+
+    A name that is also bound to something else is not ours, unless that is an import's fallback.
+    """
     fallbacks = {
         part for node in nodes if isinstance(node, ast.ExceptHandler) for part in ast.walk(node)
     }

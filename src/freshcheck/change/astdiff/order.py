@@ -1,4 +1,4 @@
-"""Finds the declarations that changed places, where their order has an effect.
+"""Finds the declarations that were reordered, where their order has an effect.
 
 Each of them is as it was, so no other place stands for such an edit.
 """
@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, combinations
 
 from .declarations import Declaration, QualifiedName
-from .source import DEFINITIONS, FUNCTIONS, span
+from .source import DEFINITIONS, FUNCTIONS, names_in, span
 
 _Declared = Mapping[QualifiedName, Sequence[Declaration]]
 
@@ -33,7 +33,10 @@ def reordered(old: _Declared, new: _Declared) -> Iterator[dict[str, Declaration]
 
 
 def _by_scope(own: _Declared, other: _Declared) -> dict[QualifiedName, dict[str, Declaration]]:
-    """In the order written. The label is the name, or the text if several share the name."""
+    """Each scope's declarations in the order written, under labels that both files share.
+
+    The label is the name, or the text if several have that name.
+    """
     found: dict[QualifiedName, dict[str, Declaration]] = {}
     seen: Counter[tuple[QualifiedName, str]] = Counter()
     for each in sorted(chain.from_iterable(own.values()), key=lambda each: span(each.node)):
@@ -69,7 +72,10 @@ def _registers(declaration: Declaration) -> bool:
 
 
 def _reads_a_rebound(reader: Declaration, binder: Declaration, declared: _Declared) -> bool:
-    """Reading a name before its only assignment would fail on import, for all to see."""
-    read = {node.id for node in ast.walk(reader.node) if isinstance(node, ast.Name)}
+    """Whether `reader` uses a name that `binder` gives a second value, or changes in place.
+
+    Reading a name before its only assignment would fail on import, for all to see.
+    """
+    read = names_in(reader.node)
     is_rebound = len(declared[binder.name]) > 1 or binder.name[-1] not in binder.binds
     return is_rebound and not read.isdisjoint(binder.binds)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from .align import best_pairs, likeness
@@ -19,10 +19,15 @@ _RENAMED = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Namespace:
+    """A `def` or a `class`."""
+
     node: Definition
-    name: tuple[str, ...]
-    text: tuple[str, ...]
-    compiled: bool
+    name: tuple[str, ...]  # of those around it, and then its own
+    text: tuple[str, ...]  # its lines
+    compiled: bool  # by a decorator such as numba's, on it or around it
+
+
+_Group = tuple[list[Namespace], list[Namespace]]
 
 
 def find_scopes(source: ParsedFile) -> list[Namespace]:
@@ -58,30 +63,34 @@ def match_scopes(
 
     matched: dict[Namespace, Namespace] = {}
 
-    def groups(
-        key: Callable[[Namespace], Hashable],
-    ) -> list[tuple[list[Namespace], list[Namespace]]]:
-        found: dict[Hashable, tuple[list[Namespace], list[Namespace]]] = defaultdict(
-            lambda: ([], [])
-        )
+    def unmatched_by(key: Callable[[Namespace], Hashable]) -> list[_Group]:
+        """The old and the new scopes that are still unmatched, in groups of an equal key."""
+        found: dict[Hashable, _Group] = defaultdict(lambda: ([], []))
         taken = {*matched, *matched.values()}
         for side, scopes in enumerate((old, new)):
             for scope in scopes:
                 if scope not in taken:
-                    found[isinstance(scope.node, ast.ClassDef), key(scope)][side].append(scope)
+                    is_a_class = isinstance(scope.node, ast.ClassDef)
+                    found[is_a_class, key(scope)][side].append(scope)
         return list(found.values())
 
-    for before, after in groups(lambda scope: (scope.name, scope.text)):
-        matched.update(zip(after, before, strict=False))
-    for key, score in (
-        (lambda scope: scope.name, namesake),
-        (lambda scope: scope.node.name, namesake),
-        (lambda scope: None, renamed),
-    ):
-        for before, after in groups(key):
-            alone = score is namesake and len(before) == len(after) == 1
-            pairs = [(before[0], after[0])] if alone else best_pairs(before, after, score, body)
-            matched.update((now, was) for was, now in pairs)
+    def match(pairs: Iterable[tuple[Namespace, Namespace]]) -> None:
+        matched.update((now, was) for was, now in pairs)
+
+    def match_namesakes(key: Callable[[Namespace], Hashable]) -> None:
+        for before, after in unmatched_by(key):
+            if len(before) == len(after) == 1:
+                match([(before[0], after[0])])
+            else:
+                match(best_pairs(before, after, namesake, body))
+
+    # The unchanged ones, then the edited, the moved and the renamed.
+    for before, after in unmatched_by(lambda scope: (scope.name, scope.text)):
+        match(zip(before, after, strict=False))
+    match_namesakes(lambda scope: scope.name)
+    match_namesakes(lambda scope: scope.node.name)
+    for before, after in unmatched_by(lambda scope: None):
+        match(best_pairs(before, after, renamed, body))
     return matched
 
 

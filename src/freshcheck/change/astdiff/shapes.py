@@ -28,7 +28,7 @@ class Shapes:
         self._parts: dict[ast.AST, frozenset[int]] = {}
 
     def live(self, nodes: Iterable[Any]) -> list[Any]:
-        """Without docstrings, `pass` and hand-placed canaries."""
+        """The nodes without docstrings, `pass` and hand-placed canaries."""
         return [
             node
             for node in nodes
@@ -44,6 +44,7 @@ class Shapes:
                 yield name, self.live(value) if isinstance(value, list) else [value]
 
     def of(self, node: object) -> int:
+        """The shape of a node, or of a plain value in one."""
         if not isinstance(node, ast.AST):
             # `repr` keeps 1, 1.0 and True apart. It refuses a very long int.
             return self._number((int, node) if type(node) is int else repr(node))

@@ -16,6 +16,7 @@ from ...system.spans import span_of
 BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp)
 EXITS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
@@ -24,7 +25,7 @@ Span = tuple[int, int, int, int]
 
 @dataclass(frozen=True)
 class ParsedFile:
-    """The tree is shared between callers and must not be altered."""
+    """A file's syntax tree and text. The tree is shared between callers: do not alter it."""
 
     tree: ast.Module
     text: str
@@ -40,7 +41,7 @@ class ParsedFile:
 
 @functools.lru_cache(maxsize=64)
 def parse(content: bytes) -> ParsedFile | None:
-    """None if this interpreter cannot read it as Python."""
+    """Parse a file. None if this interpreter cannot read it as Python."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -67,6 +68,16 @@ def mark(path: str, node: ast.AST, place: Anchor = Anchor.BEFORE, block: str = "
     return Mark(path, getattr(node, "stands_for", type(node).__name__), span(node), place, block)
 
 
+def stands_before(spot: Mark, statement: ast.AST) -> bool:
+    """Whether the mark is on this compound statement itself, and not in one of its blocks."""
+    return spot.span == span(statement) and spot.place not in (Anchor.START, Anchor.END)
+
+
+def names_in(node: ast.AST) -> set[str]:
+    """Every variable that is read, written or deleted under the node."""
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+
+
 def stand_in(node: ast.AST, original: ast.AST) -> ast.AST:
     """Let `node` take the place of `original` in a copy of the tree, and give the same marks."""
     vars(node)["stands_for"] = type(original).__name__
@@ -74,6 +85,7 @@ def stand_in(node: ast.AST, original: ast.AST) -> ast.AST:
 
 
 def block_names(node: ast.AST) -> list[str]:
+    """The node's fields that hold statements, `except` clauses or cases."""
     if isinstance(node, ast.expr):
         return []
     return [name for name in BLOCKS if name in node._fields]
@@ -90,6 +102,7 @@ def statements(node: ast.AST) -> Iterator[tuple[ast.AST, str, ast.AST]]:
 
 
 def first_line(node: ast.AST) -> int:
+    """Where a statement begins, with its decorators."""
     decorators = getattr(node, "decorator_list", None)
     return span(decorators[0] if decorators else node)[0]
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection, Iterator
 
-from .expressions import results_of, steps_of
+from .expressions import results_of, steps_of, unstarred
 from .shapes import Shapes
-
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.GeneratorExp, ast.DictComp)
+from .source import COMPREHENSIONS
 
 
 def local_names(node: ast.AST) -> set[str]:
@@ -28,29 +27,31 @@ def local_names(node: ast.AST) -> set[str]:
 def sides_in(
     old: ast.AST | None, new: ast.AST, shapes: Shapes, own: Collection[str]
 ) -> Iterator[ast.expr]:
-    """Of a compound statement, only the header is looked at. `own` are the local names."""
+    """The expressions in `new` that need a canary of their own. `own` are the local names.
+
+    Of a compound statement, only the header is looked at.
+    """
     unchanged = shapes.parts([old]) if old else frozenset()
     pending = [new]
     while pending:
         node = pending.pop()
-        is_deferred = isinstance(node, (ast.Lambda, *_COMPREHENSIONS))
+        is_deferred = isinstance(node, (ast.Lambda, *COMPREHENSIONS))
         if is_deferred and shapes.of(node) in unchanged:
             continue
         if is_deferred:
             own = {*own, *local_names(node)}
         for side in _sides_of(node):
-            value = side.value if isinstance(side, ast.Starred) else side
+            value = unstarred(side)
             if not _cannot_raise(value, own):
                 yield value
         for field, values in shapes.header(node):
-            is_never_run = field == "annotation" or (
-                isinstance(node, ast.Assert) and field == "msg"
-            )
-            if not is_never_run:
+            is_an_assert_message = isinstance(node, ast.Assert) and field == "msg"
+            if field != "annotation" and not is_an_assert_message:
                 pending += [value for value in values if isinstance(value, ast.AST)]
 
 
 def _sides_of(node: ast.AST) -> list[ast.expr]:
+    """The node's own operands that may be skipped."""
     if isinstance(node, ast.IfExp):
         return [node.body, node.orelse]
     if isinstance(node, ast.BoolOp):
@@ -59,7 +60,7 @@ def _sides_of(node: ast.AST) -> list[ast.expr]:
         return node.comparators[1:]
     if isinstance(node, ast.Lambda):
         return [node.body]
-    if isinstance(node, _COMPREHENSIONS):
+    if isinstance(node, COMPREHENSIONS):
         return [*steps_of(node), *results_of(node)]
     if isinstance(node, ast.match_case) and node.guard:
         return [node.guard]
