@@ -19,7 +19,7 @@ def test_tests_prove_a_part_and_a_printed_probe_proves_the_rest(project):
     run = project.freshcheck("verify")
     lines = [line.strip() for line in run.out.splitlines()]
     assert (run.code, lines[0]) == (4, "unproven  1 of 2 places"), run
-    assert "tests    3 passed; 1 of them fails on the old code" in lines
+    assert "tests    2 passed; 1 of them fails on the old code" in lines
     assert lines[-1] == "next: If that answer is as you meant it, run its probe."
     [probe] = [line for line in lines if line.startswith("freshcheck probe")]
     assert project.freshcheck(*shlex.split(probe)[1:]).code == 0

@@ -115,9 +115,10 @@ class Conclusion:
             # With no place to its name, it is shown only if the edit can be seen to be the cause.
             is_related = bool(request.places) or request.is_broken or each.was_refused
             is_related |= each.finding.original is not None and request.differs
+            is_news |= not shown.issuperset(request.places)
             if is_related and (is_news or not evidence <= (run if request.probe else shown)):
                 yield replace(request, adds_evidence=not evidence <= run)
-                shown |= {news, *evidence}
+                shown |= {news, *evidence, *request.places}
                 run |= evidence if request.probe else set()
 
     def _described(self, compared: Compared, everything: Sequence[Compared]) -> FoundRequest:

@@ -75,6 +75,8 @@ def _report_news(work: Work) -> None:
 
 
 def _last_report(process: Process, work: Work) -> None:
+    if work.is_a_test_run:  # which is sent Ctrl-C twice at its time limit
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
     process.app_loaded()
     work.stamp()
     work.answered()

@@ -20,7 +20,7 @@ from .host import processes
 from .launches import Launch
 
 # Django's test runner takes the first Ctrl-C to mean "after this test".
-_WAITS_AFTER_INTERRUPTS = (1.0, 4.0)
+_WAITS_AFTER_INTERRUPTS = (3.0, 10.0)
 
 
 class Ended(NamedTuple):

@@ -65,6 +65,9 @@ def _work(result: VerifyResult) -> Iterator[str]:
     if result.probes:
         yield f"probes   {_counted([each.verdict for each in result.probes])}"
     yield from _some([f"{each.command}: {each.reason}" for each in result.probes if each.reason])
+    if count := len(result.requests) - len(_as_shown(result).requests):
+        requests = "requests reach it and do" if count > 1 else "request reaches it and does"
+        yield f"diff     {count} {requests} as before"
 
 
 def _counted(verdicts: Sequence[Verdict | None]) -> str:
