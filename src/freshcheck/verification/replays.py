@@ -103,7 +103,7 @@ def _scenario_of(run: Run, probe: WrittenProbe) -> Scenario:
 
 def _played(run: Run, probe: WrittenProbe, scenario: Scenario, *, writes: bool) -> Replayed:
     command, part = command_of(probe.words()), run.part()
-    part.play(scenario)
+    run.play_in(part, scenario)
     run.seen.secrets |= scenario.secrets
     # Its first run has changed the dev data, so a second may rightly get another answer.
     has_left_its_mark = writes and {"sandbox", "empty", "reset"}.isdisjoint(probe.switches)

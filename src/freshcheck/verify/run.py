@@ -338,18 +338,22 @@ class Run:
 
     def play_apart(self, scenario: Scenario, demands: Demands, name: str) -> ProbeResult:
         """Play a scenario that gets a verdict of its own, and count what it ran for this run."""
-        server = self.server
         own_base = demands.base not in (None, self.demands.base)
         target = self._aim(self._read_change(demands)) if own_base else self.target
         part = self._part(demands, target)
-        part.play(scenario)
-        result = part._found.judge()[0]
+        self.play_in(part, scenario)
+        result = part.verdict_so_far()
         self._take_over(part, result, name, flips_count=not own_base)
         self._found.status = part._found.status
+        return result
+
+    def play_in(self, part: Run, scenario: Scenario) -> None:
+        """Play it in one of this run's parts, which may leave another server running."""
+        server = self.server
+        part.play(scenario)
         self.session.resume()
         if self.session.server is not server:
             self._monitor = Monitor(self.config, self.server, self.session.options.timeout)
-        return result
 
     def part(self) -> Run:
         """For a task that gets a verdict of its own. Hand it to `count` afterwards."""

@@ -84,14 +84,17 @@ def _some(details: Sequence[str]) -> Iterator[str]:
 
 
 def _what_is_left(result: VerifyResult) -> Iterator[str]:
-    """But for the places that a printed probe will prove."""
-    in_hand = {place.id for each in result.requests if each.probe for place in each.proves}
-    left = [s for s in result.proof.unsettled if s.place.id not in in_hand]
+    """But for what stands beside a request: its crash, and the places that its probe proves."""
+    crashes = {each.crash for each in result.requests}
+    failures = [each for each in result.failures if each.waiver or each.error not in crashes]
+    told = {label for failure in result.proof.standing for label in failure.blamed}
+    told.update(place.label for each in result.requests if each.probe for place in each.proves)
+    left = [each for each in result.proof.unsettled if each.place.label not in told]
     settled = (PlaceStatus.WAIVED, PlaceStatus.UNCHECKED)
     aside = [each for each in result.places if each.state in settled]
-    yield from proof.failure_lines(result.failures[:_MOST_OPEN])
+    yield from proof.failure_lines(failures[:_MOST_OPEN])
     yield from proof.place_lines([*left[:_MOST_OPEN], *aside[:_MOST_OF_A_KIND]])
-    rest = (*result.failures[_MOST_OPEN:], *left[_MOST_OPEN:], *aside[_MOST_OF_A_KIND:])
+    rest = (*failures[_MOST_OPEN:], *left[_MOST_OPEN:], *aside[_MOST_OF_A_KIND:])
     if rest:
         yield f"and {len(rest)} more; see `freshcheck proof`"
 
