@@ -112,9 +112,9 @@ def test_running_an_older_commit_does_not_exercise_the_edit(project):
     assert project.freshcheck("check", "--require", "edit", "--json").verdict == UNPROVEN
 
 
-def test_a_new_constant_is_exercised_by_a_check_that_the_old_code_fails(project):
+def test_a_new_constant_is_exercised_by_a_check_that_reads_it(project):
     limit = {"name": "limit", "path": "/value", "expect": "$.limit == 20", "require": "edit"}
-    declare(project.app(logic=BRANCHES), PROBE, limit).commit()
+    declare(project.app(logic=BRANCHES), {**PROBE, "path": "/value?other=1"}, limit).commit()
     project.edit("logic.py", "LIMIT = 1", "LIMIT = 20")
     assert project.freshcheck("check", "--require", "edit", "--json").verdict == VERIFIED
     assert project.freshcheck("check", "value", "--require", "edit", "--json").verdict == UNPROVEN

@@ -30,6 +30,7 @@ class Wrong(unittest.TestCase):
     def test_wrong(self):
         assert prices.total(10) == "free"
 """
+BULK = "test_prices.py::Bulk::test_bulk"
 MANAGE = """
 import sys
 
@@ -90,7 +91,7 @@ def test_a_test_run_proves_what_it_ran(shop, line):
     shop.edit("prices.py")
     done = run(shop, line, "--no-server", "--require", "edit")
     assert done.verdict == VERIFIED, done
-    assert [(p["state"], p["how"]) for p in proof(shop)["places"]] == [("proven", f"exec {line}")]
+    assert [(p["state"], p["how"]) for p in proof(shop)["places"]] == [("proven", BULK)]
     assert not shop.processes()
 
 
@@ -118,7 +119,10 @@ def test_a_command_that_imports_or_misses_the_edit_or_fails_proves_nothing(shop)
     for line in ("python -m prices", "python prices.py", "pytest -q -k single"):
         assert run(shop, line, "--no-server", "--require", "edit").verdict == UNPROVEN
         assert run(shop, line, "--no-server").json["places"][0]["state"] == "open"
-    assert run(shop, "pytest -q", "--no-server").verdict == FAILED
+    assert run(shop, "pytest -q -k wrong", "--no-server").verdict == FAILED
+    assert proof(shop)["places"][0]["state"] == "open"  # that test fails on the base too
+    shop.edit("prices.py", "newer bulk", "newer")
+    assert run(shop, "pytest -q -k bulk", "--no-server").verdict == FAILED
     assert proof(shop)["places"][0]["state"] == "failed"
 
 
@@ -154,7 +158,7 @@ def test_only_a_task_that_passes_is_credited(shop):
     assert proof(shop)["places"][0]["state"] == "open"
 
     assert shop.freshcheck("check", "--json", "bulk", "--require", "edit").verdict == VERIFIED
-    assert proof(shop)["places"][0]["how"] == "exec pytest -q -k bulk"
+    assert proof(shop)["places"][0]["how"] == BULK
 
 
 def test_a_tasks_requests_fire_canaries(shop):
@@ -167,7 +171,7 @@ def test_a_tasks_requests_fire_canaries(shop):
     assert (done.verdict, done.json["places"][0]["state"]) == (VERIFIED, "proven"), done
 
 
-def test_a_command_proves_no_declaration_since_it_may_have_patched_it(shop):
+def test_a_command_proves_no_declaration_that_it_has_patched(shop):
     shop.edit("script.py", "def main():", 'TITLE = "old"\n\n\ndef main():')
     shop.edit("script.py", 'print("old"', "print(TITLE")
     shop.write({"test_title.py": "import script\nscript.TITLE = 'patched'\nscript.main()\n"})
@@ -176,7 +180,7 @@ def test_a_command_proves_no_declaration_since_it_may_have_patched_it(shop):
     done = run(shop, "python test_title.py 1", "--no-server", input="typed\n")
 
     assert (done.verdict, done.json["places"][0]["state"]) == (VERIFIED, "open"), done
-    assert "`python script.py`" in proof(shop)["next"] and "--waive" in proof(shop)["next"]
+    assert "-- python script.py`" in proof(shop)["next"]
 
 
 def test_a_template_that_a_command_renders_is_proven(shop):

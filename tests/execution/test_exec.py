@@ -130,12 +130,12 @@ def test_canaries_fire_for_the_tools_requests_when_required(project):
     assert (run.verdict, run.json["canaries"][0]["fired"]) == (VERIFIED, True), run
 
 
-def test_an_edit_that_was_only_loaded_is_reported_as_no_more(project):
+def test_a_constant_counts_once_a_request_reads_it(project):
     project.app(logic="LIMIT = 1\nvalue = lambda _: {'value': LIMIT}").commit()
     project.edit("logic.py", "1", "20")
     assert run_exec(project, ["true"], "--require", "edit").verdict == UNPROVEN
     run = run_exec(project, script("get()"), "--require", "edit")
-    assert run.verdict == VERIFIED and "that is all that is known" in run.json["summary"]
+    assert run.verdict == VERIFIED and "It used the edit" in run.json["summary"]
 
 
 def test_the_library_function_can_keep_the_output(project, tmp_path):

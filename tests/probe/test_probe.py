@@ -78,12 +78,12 @@ def test_a_post_is_sent_exactly_once_and_nothing_is_reset_unasked(project):
 def test_an_edit_with_no_function_body(project):
     project.app(logic="VALUE = 'old'\nOTHER = 1\nvalue = lambda _: {'value': VALUE}").commit()
     project.edit("logic.py")
-    assert project.probe(*NEWER).json["ground"] == "flipped"
+    assert project.probe(*NEWER).json["ground"] == "used"
     project.edit("logic.py", "OTHER = 1", "OTHER = 22")
     assert project.probe(*NEWER).verdict == UNPROVEN
     assert project.probe(*NEWER, "-X", "POST").verdict == UNPROVEN
     project.edit("logic.py", "newer", "newest")
-    assert project.probe("/value", "-e", "$.value exists", "-X", "POST").json["ground"] == "loaded"
+    assert project.probe("/value", "-e", "$.value exists", "-X", "POST").json["ground"] == "used"
     project.write({"unused.py": "X = 1"})
     assert project.probe("/value", "-e", "$.value exists", "-X", "POST").verdict == UNPROVEN
 
@@ -264,7 +264,7 @@ def test_taking_verified_work_back_does_not_verify_every_request(project):
     project.edit("logic.py", "b0", "b1")
     assert probe("b1") == VERIFIED
     project.edit("logic.py", "b1", "b0")
-    assert [probe("c0"), probe("b0"), probe("a1")] == [UNPROVEN, VERIFIED, VERIFIED]
+    assert [probe("c0"), probe("b0"), probe("a1")] == [UNPROVEN, UNPROVEN, VERIFIED]
 
 
 def test_a_new_crash_is_not_the_changed_status_that_was_meant(project):

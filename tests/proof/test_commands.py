@@ -98,3 +98,39 @@ def test_a_tree_that_does_not_import_shows_no_need(library):
     library.edit("logic.py", "LIMIT = 1", "LIMIT = 1\nBASE = -999\nALIAS = BASE")
 
     assert states(execute(library, "python", "-c", "import logic"))["BASE"] == "open"
+
+
+PATCHED = {
+    "limits.py": "RATE = 1\n\n\nclass Plan:\n    seats = 1\n",
+    "app.py": """
+        from flask import Flask
+
+        import limits
+        from limits import RATE
+
+        app = Flask(__name__)
+        app.config["SIZE"] = 1
+
+
+        def read():
+            return RATE, limits.RATE, limits.Plan().seats, app.config["SIZE"]
+        """,
+    "check.py": """
+        import sys
+
+        import app, limits
+
+        if sys.argv[1:]:
+            app.RATE = limits.RATE = limits.Plan.seats = 7
+            app.app.config.update(SIZE=7)
+        app.read()
+        """,
+}
+
+
+def test_a_read_of_a_patched_value_is_no_use(project):
+    project.write(PATCHED).commit().edit("limits.py", "1", "0")
+    project.edit("app.py", "= 1", "= 0")
+    for arguments, state in ((["patched"], "open"), ([], "proven")):
+        run = project.freshcheck("exec", "--json", "--no-server", "python", "check.py", *arguments)
+        assert [place["state"] for place in run.json["places"]] == [state] * 3, run

@@ -128,13 +128,12 @@ def test_a_part_of_a_function_needs_a_flip_or_a_comparison(shop):
 
     run = shop.probe("/sizes?size=s", *OK)
     assert run.verdict == UNPROVEN
-    assert run.json["next"].startswith("Send a request that reaches logic.py:17. `freshcheck diff`")
+    assert run.json["next"].startswith("Send a request that reaches logic.py:17. `freshcheck veri")
+    assert proof(shop).verdict == UNPROVEN
 
     assert shop.probe("/sizes?size=l", "-e", '$.value == "huge"').verdict == VERIFIED
-    assert proof(shop).verdict == VERIFIED
-    assert proof(shop, "--require", "all").verdict == UNPROVEN
     assert shop.probe("/sizes?size=s", "--unchanged", "body").verdict == VERIFIED
-    assert proof(shop, "--require", "all").verdict == VERIFIED
+    assert proof(shop).verdict == VERIFIED
 
 
 def test_a_declaration_needs_more_than_being_loaded(shop):
@@ -143,12 +142,11 @@ def test_a_declaration_needs_more_than_being_loaded(shop):
     assert states(shop.probe(*NEWER)) == {"LIMIT": "open", "value": "proven"}
 
     unrelated = shop.probe("/report", *OK, "-X", "POST")
-    assert unrelated.verdict == UNPROVEN and "before" in unrelated.json["next"]
+    assert unrelated.verdict == UNPROVEN and "logic.py:5" in unrelated.json["next"]
     assert shop.probe("/report", "--unchanged", "body").verdict == UNPROVEN
-    loaded = shop.probe("/limit", *OK, "-X", "POST")
-    assert (loaded.json["ground"], states(loaded)["LIMIT"]) == ("loaded", "open")
 
-    assert states(shop.probe("/limit", "-e", "$.value == 20"))["LIMIT"] == "proven"
+    used = shop.probe("/limit", *OK, "-X", "POST")
+    assert (used.json["ground"], states(used)["LIMIT"]) == ("used", "proven")
 
 
 def test_an_earlier_flip_does_not_prove_a_later_edit(shop):
@@ -160,15 +158,15 @@ def test_an_earlier_flip_does_not_prove_a_later_edit(shop):
     assert shop.probe("/limit", "-e", "$.value == 20").verdict == UNPROVEN
 
 
-def test_taking_proven_work_back_can_be_shown(shop):
+def test_once_proven_work_is_taken_back_the_edit_is_what_is_left(shop):
     shop.edit("logic.py")
     shop.edit("logic.py", "total", "sum")
     assert shop.probe(*NEWER).verdict == shop.probe("/report", *OK).verdict == VERIFIED
 
     shop.edit("logic.py", "newer", "old")
 
-    assert shop.probe("/value", "-e", '$.value == "old"').verdict == VERIFIED
-    assert shop.probe("/limit", *OK).verdict == UNPROVEN
+    assert shop.probe("/value", "-e", '$.value == "old"').verdict == UNPROVEN
+    assert shop.probe("/report", *OK).verdict == proof(shop).verdict == VERIFIED
 
 
 GUARDED = """

@@ -23,6 +23,7 @@ CART = """
         return {"value": "shop"}
 """
 MISTYPED = ("/value", "-e", '$.value == "never"')
+GIFT = ("/value?gift=1", "-e")
 
 
 @pytest.fixture
@@ -47,21 +48,19 @@ def test_an_old_probe_does_not_prove_a_new_branch(cart, between):
     assert states(cart.probe("/value?gift=1", "-e", '$.gift == "cup"'))["value"] == "proven"
 
 
-def test_a_proven_function_does_not_prove_the_constants_beside_it(cart):
+def test_a_proven_function_proves_only_the_constants_that_its_request_read(cart):
     for old, new in (("old", "newer"), ("LIMIT = 1", "LIMIT = 20"), ("RATE = 2", "RATE = 30")):
         cart.edit("logic.py", old, new)
-    assert states(cart.probe("/value", "-X", "POST", *OK))["value"] == "proven"
 
-    assert states(cart.probe(*NEWER)) == {"LIMIT": "open", "RATE": "open", "value": "proven"}
-    assert states(cart.probe("/value", "-e", "$.rate == 30"))["RATE"] == "proven"
+    run = cart.probe("/value?gift=1", *NEWER[1:])
+    assert states(run) == {"LIMIT": "open", "RATE": "open", "value": "proven"}
+    assert set(states(cart.probe(*NEWER)).values()) == {"proven"}
 
 
-def test_a_constant_that_only_proven_work_uses_can_be_proven(cart):
+def test_a_new_constant_is_proven_with_the_line_that_reads_it(cart):
     cart.edit("logic.py", "RATE = 2", 'RATE = 2\nNAME = "store"')
     cart.edit("logic.py", '"shop"', "NAME")
-    assert states(cart.probe("/about", "-X", "POST", *OK)) == {"NAME": "open", "about": "proven"}
-
-    assert states(cart.probe("/about", "-e", '$.value == "store"'))["NAME"] == "proven"
+    assert states(cart.probe("/about", "-X", "POST", *OK)) == {"NAME": "proven", "about": "proven"}
 
 
 def test_a_corrected_probe_clears_its_failure_and_no_more(cart):
@@ -70,11 +69,12 @@ def test_a_corrected_probe_clears_its_failure_and_no_more(cart):
     cart.edit("logic.py", '"pen"', '"cup"')
     assert cart.probe("/value?gift=1", "-e", '$.gift == "cup"').verdict == VERIFIED
     assert cart.probe(*MISTYPED).verdict == FAILED
-    assert cart.probe(*NEWER).verdict == proof(cart).verdict == VERIFIED
+    assert cart.probe(*NEWER).verdict == UNPROVEN  # as it would have been before the failure
+    assert proof(cart).verdict == VERIFIED
 
     cart.edit("logic.py", "LIMIT = 1", "LIMIT = 20")
-    assert cart.probe(*MISTYPED).verdict == FAILED
-    assert states(cart.probe(*NEWER)) == {"LIMIT": "open", "value": "proven"}
+    assert cart.probe(*GIFT, '$.gift == "never"').verdict == FAILED
+    assert states(cart.probe(*GIFT, "$.gift exists")) == {"LIMIT": "open", "value": "proven"}
 
 
 def test_a_probe_can_be_repeated_until_the_next_edit(cart):
@@ -140,8 +140,9 @@ def test_an_answer_that_only_half_of_the_change_gives_is_no_flip(project):
             return 5
         def about(query):
             return {"value": fee()}
+        IS_HIGH = LIMIT > 10
         def value(query):
-            return {"value": fee() if LIMIT > 10 else 0}
+            return {"value": fee() if IS_HIGH else 0}
     """
     project.app(logic=logic).commit()
     edits = {"return 5": "return 500", "fee()}": "fee() // 100}", "fee() if": "fee() // 100 if"}
@@ -164,7 +165,7 @@ def test_a_waived_place_can_still_be_proven(cart):
 
 @pytest.mark.parametrize("constants", ["logic.py", "limits.py"])
 def test_proven_work_that_is_back_from_a_stash_does_not_prove_a_later_edit(project, constants):
-    logic = 'def value(query):\n    return {"value": "old", "is_big": LIMIT > 100}\n'
+    logic = 'BIG = LIMIT > 100\ndef value(query):\n    return {"value": "old", "is_big": BIG}\n'
     head = "LIMIT = 1\n" if constants == "logic.py" else "from limits import LIMIT\n"
     project.app(logic=head + logic).write({"limits.py": "LIMIT = 1\n"}).commit()
     project.edit("logic.py")
@@ -180,7 +181,8 @@ def test_proven_work_that_is_back_from_a_stash_does_not_prove_a_later_edit(proje
 
 
 def test_taking_proven_work_back_does_not_prove_an_edit_to_another_file(project):
-    logic = 'from limits import LIMIT\ndef value(query):\n    return {"value": LIMIT and "old"}\n'
+    logic = "from limits import LIMIT\nON = bool(LIMIT)\n"
+    logic += 'def value(query):\n    return {"value": ON and "old"}\n'
     project.app(logic=logic).write({"limits.py": "LIMIT = 1\n"}).commit()
     project.edit("logic.py")
     assert project.probe(*NEWER).verdict == VERIFIED
@@ -194,8 +196,9 @@ def test_taking_proven_work_back_does_not_prove_an_edit_to_another_file(project)
 def test_an_undo_proves_nothing_where_the_base_cannot_boot(project):
     logic = """
         import limits, sizes
+        ON = limits.LIMIT and 1
         def value(query):
-            return {"value": limits.LIMIT and "old"}
+            return {"value": ON and "old"}
     """
     project.app(logic=logic).write({"limits.py": "LIMIT = 1", "sizes.py": "N = 1 / 0"}).commit()
     project.edit("sizes.py", "1 / 0", "1")

@@ -500,6 +500,8 @@ OBSERVED = """
 
         def tracer(frame, event, arg):
             if frame.f_code.co_filename == __file__:
+                if event == "line" and events[-1][0] == "exception":
+                    return tracer  # an edited line that raises is stepped on once more
                 events.append([event, frame.f_code.co_name, frame.f_lineno, list(frame.f_locals)])
                 return tracer
 

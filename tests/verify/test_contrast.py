@@ -53,7 +53,8 @@ def test_what_each_boot_adds_to_the_data(project):
         with sqlite3.connect("boots.db") as database:
             database.execute("create table if not exists boots (x)")
             BOOTS = database.execute("insert into boots values (1)").lastrowid
-        value = lambda _: {"value": BOOTS, "is_limited": LIMIT > 0}
+        IS_LIMITED = LIMIT > 0
+        value = lambda _: {"value": BOOTS, "is_limited": IS_LIMITED}
     """
     project.app(logic=logic).write({".gitignore": "__pycache__/\n*.db\n"}).commit()
     boots = project.up().get().value
@@ -110,7 +111,9 @@ def test_the_old_code_is_not_the_last_to_write_to_a_shared_store(project, flags)
     server = with_a_shared_store(project).up(*flags)
     for old, new in (("old", "newer"), ("newer", "newest")):
         project.edit("logic.py", f'"{old}"', f'"{new}"')
-        assert project.probe("/value", "-e", f'$.value == "{new}"').verdict == VERIFIED
+        run = project.probe("/value", "-e", f'$.value == "{new}"')
+        # Only a server that still runs the base can give a before, since a copy is refused.
+        assert run.verdict == (VERIFIED if new == "newer" and not flags else UNPROVEN), run
         assert server.get().value == new
 
 
@@ -157,11 +160,12 @@ def test_the_boots_for_a_flip_are_side_by_side(project):
         import os, time
 
         LIMIT = 1
+        DOUBLE = LIMIT * 2
         os.mkdir({str(log)!r} + f"/{{os.getpid()}}")
         # Through a subprocess, so that the folder is no input.
         while len(os.popen("ls {log}").readlines()) < 3:
             time.sleep(0.01)
-        value = lambda _: {{"limit": LIMIT}}
+        value = lambda _: {{"limit": DOUBLE // 2}}
     """
     project.app(logic=logic).commit().edit("logic.py", "LIMIT = 1", "LIMIT = 22")
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests import apps
-from tests.scratch import FAILED, VERIFIED, wait_for
+from tests.scratch import FAILED, UNPROVEN, VERIFIED, wait_for
 
 OK = ("--expect", "header content-type exists", "--restart", "never")
 
@@ -196,7 +196,8 @@ def test_a_crash_after_or_beside_a_good_answer_fails(project, kind):
         assert [place["state"] for place in run.json["places"]] == ["failed"], name
     for name in ("taken", *(["async/awaited"] if SITES[kind][2] is ASYNC else [])):
         run = project.probe(f"/{name}", *OK)
-        assert (run.verdict, run.json["crashes"]) == (VERIFIED, []), name
+        # It is no crash, but a statement that raised has not run.
+        assert (run.verdict, run.json["crashes"]) == (UNPROVEN, []), name
 
 
 @pytest.mark.parametrize("kind", ["asyncio", "flask", "debugger", "django", "django-asgi"])
@@ -244,7 +245,7 @@ def test_exec_and_contract_count_only_the_crashes_that_did_not_cause_the_status(
         "c.request('GET', sys.argv[2]); c.getresponse().read()"
     )
     tool = ("exec", "--json", "--require", "edit", "--", sys.executable, "-c", fetch, "{url}")
-    assert project.freshcheck(*tool, "/now").verdict == VERIFIED
+    assert project.freshcheck(*tool, "/now").verdict == UNPROVEN
     run = project.freshcheck(*tool, "/async/background")
     assert run.verdict == FAILED and run.json["summary"].startswith("KeyError")
 

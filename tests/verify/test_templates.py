@@ -199,7 +199,7 @@ def test_a_canary_by_hand_and_a_template_that_no_engine_renders(site):
     assert site.probe("/raw", "--expect", 'body contains "new guest"').verdict == VERIFIED
 
 
-def test_rendered_lines_do_not_prove_a_changed_parent(site):
+def test_a_changed_parent_is_proven_only_by_a_page_that_extends_it(site):
     site.write({"templates/wide.html": "wide {% block main %}{% endblock %}"}).commit()
     site.edit("templates/page.html", "base.html", "wide.html")
     site.edit("templates/page.html", "old guest", "new guest")
@@ -207,6 +207,6 @@ def test_rendered_lines_do_not_prove_a_changed_parent(site):
     def states(run):
         return {place["kind"]: place["state"] for place in run.json["places"]}
 
-    assert states(site.probe("/page.html", *POST)) == {"declaration": "open", "template": "proven"}
+    assert states(site.probe("/wide.html", *POST)) == {"declaration": "open", "template": "open"}
     run = site.probe("/page.html", "--expect", 'body contains "wide"')
     assert states(run) == {"declaration": "proven", "template": "proven"}, run

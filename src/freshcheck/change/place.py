@@ -76,12 +76,15 @@ class Place:
     products: tuple[str, ...] = ()  # the changed files that are built from it
     #: These are filled in by `Uses.added_to`. One of the marks fires when the place is used.
     uses: frozenset[Mark] = field(default=frozenset(), compare=False)
-    #: For a file that is read at boot: the entries of the functions beside the code that names it.
+    #: Marks that only come near it. For a file that is read at boot, they are the entries of the
+    #: functions beside the code that names it. For a declaration, they read one of its names.
     neighbours: frozenset[Mark] = field(default=frozenset(), compare=False)
     is_used_by_loading: bool = field(default=False, compare=False)  # it has no line to run
     #: A copy of the tree may get no old version of it, as of `.env` or of a compiled library.
     is_unversioned: bool = field(default=False, compare=False)
     is_called_at_boot: bool = field(default=False, compare=False)
+    #: As a part of the edit, it has lost the canaries that were proven before that.
+    is_partly_proven: bool = field(default=False, compare=False)
 
     @property
     def id(self) -> str:

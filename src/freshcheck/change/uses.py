@@ -51,8 +51,10 @@ class Uses:
             return replace(place, is_used_by_loading=not self._is_referred_to(place))
         if place.use is Use.CALL and place.entry:
             return replace(place, uses=frozenset([place.entry]))
-        if place.use is Use.READ:
-            return replace(place, uses=frozenset(self._reads(place)))
+        if place.use is Use.READ and (reads := self._reads(place)):
+            return replace(place, uses=frozenset(reads))
+        if place.kind is PlaceKind.DECLARATION and not (place.entry or place.removed):
+            return replace(place, neighbours=frozenset(self._reads_of_its_names(place)))
         if place.kind is PlaceKind.FILE:
             return replace(place, uses=_opens(place), neighbours=self._neighbours(place))
         return place
@@ -92,6 +94,12 @@ class Uses:
                 found += self._reads_of(each)
         paths = sorted({each.path for each in found}, key=lambda path: (path != place.path, path))
         return [each for each in found if each.path in paths[:_FILE_LIMIT]]
+
+    def _reads_of_its_names(self, place: Place) -> Iterator[Mark]:
+        """They may get another value than it gives, as in `A, B = 1, 2` or under an `if`."""
+        for name in sorted(place.names):
+            if re.search(rf"(^|[ (]){re.escape(name)}($|[,)])", place.name):
+                yield from self._reads(replace(place, name=name, members=()))
 
     def _entries_of_methods(self, place: Place) -> Iterator[Mark]:
         """If it is a class, which is in use when one of its methods runs."""

@@ -16,10 +16,10 @@
 #          observation expects errors and a test or the framework took it for an answer. A deleted
 #          branch has run if the base enters it.
 # USED     An expression read that very name, the function with that header was called, or the file
-#          was opened or served. Loading is no use, but for a place that has no line to run: an
-#          lock file, an empty or moved module, or something removed that nothing refers to. A file
-#          with no old version, such as `.env`, is used by the functions beside the code that reads
-#          it, since it cannot be taken back.
+#          was opened or served. A read of what a test has patched in is no use. Nor is loading, but
+#          for a place that has no line to run: a lock file, an empty or moved module, or something
+#          removed that nothing refers to. A file with no old version, such as `.env`, is used by
+#          the functions beside the code that reads it, since it cannot be taken back.
 # NEEDED   With this place alone taken back, the tree still imports, and the observation fails or
 #          has another answer or other effects. That also stands in for the canaries that cannot
 #          fire, as in a function that runs only at boot.
@@ -33,7 +33,8 @@
 # or test passes. A test that fails on the base too counts for nothing, either way.
 #
 # A run's verdict is about its edit: the places that were open when the tree became what it is now,
-# or all if none was. A passing run is `verified` if one of its observations exercised the edit.
+# with the waived ones, or all if none was open. A passing run is `verified` if one of its
+# observations exercised the edit.
 
 from __future__ import annotations
 
@@ -271,11 +272,10 @@ def edit_among(
     been edited again, only its newer lines count.
     """
     checked = [each for each in states if each.state is not PlaceStatus.UNCHECKED]
-    unsettled = [each.place for each in checked if not each.is_settled]
-    if not unsettled:
+    if all(each.is_settled for each in checked):
         return {each.place.key: list(each.place.keys) for each in checked}
     edit = {}
-    for place in unsettled:
+    for place in (each.place for each in checked if each.state is not PlaceStatus.PROVEN):
         older = proven_before.get(place.label, ())
         pairs = zip(place.canaries, place.keys, strict=True)
         newer = [key for canary, key in pairs if canary.fingerprint not in older]
@@ -338,6 +338,8 @@ def judge(
         return Verdict.UNPROVEN, Ground.DEMAND
     if not edit:
         return Verdict.VERIFIED, Ground.NO_CHANGE
+    if run.require is Require.ALL and any(ran_the_edit(edit, seen) for seen in observations):
+        return Verdict.VERIFIED, Ground.CANARY  # each canary has fired, in one or another
     grounds = [exercised(edit, seen) for seen in observations]
     grounds.append(Ground.NOT_REQUIRED if run.require is Require.NONE else Ground.NOT_RUN)
     ground = min(grounds, key=_GROUNDS.index)
@@ -349,7 +351,7 @@ def exercised(edit: Sequence[Place], seen: Observation) -> Ground:
     is_too_little = _left_unrun(edit, seen) and seen.flipped is False and not seen.unchanged
     if ran_the_edit(edit, seen) and not is_too_little:
         return Ground.CANARY
-    if seen.flipped and not all(_was_passed_by(place, seen) for place in edit):
+    if seen.flipped and not _is_another_flip(edit, seen):
         return Ground.FLIPPED
     is_in_use = any(is_near(place, seen) for place in edit if not is_watched(place, seen))
     if seen.unchanged and (is_in_use or any(_is_blind_to(place, seen) for place in edit)):
@@ -386,6 +388,12 @@ def _left_unrun(edit: Sequence[Place], seen: Observation) -> bool:
     known = ran(seen) | seen.unwatched
     statements = (c for place in edit if entered(place, seen) for c in place.canaries)
     return any(not canary.is_a_side and canary.mark not in known for canary in statements)
+
+
+def _is_another_flip(edit: Sequence[Place], seen: Observation) -> bool:
+    """Whether it may come from proven lines, which are taken back with the rest of their place."""
+    passed_by = [place for place in edit if _was_passed_by(place, seen)]
+    return len(passed_by) == len(edit) or any(place.is_partly_proven for place in passed_by)
 
 
 def _was_passed_by(place: Place, seen: Observation) -> bool:

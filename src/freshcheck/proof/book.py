@@ -110,7 +110,8 @@ class Book:
             if place.key in edit:
                 pairs = zip(place.canaries, place.keys, strict=True)
                 kept = {key: canary for canary, key in pairs if key in edit[place.key]}
-                found.append(replace(place, canaries=tuple(kept.values()), keys=tuple(kept)))
+                newer = replace(place, canaries=tuple(kept.values()), keys=tuple(kept))
+                found.append(replace(newer, is_partly_proven=len(kept) < len(place.keys)))
             elif place.label in labels:
                 found.append(place)
             elif not self._store.record_of(place).evidence and not self._is_certain(place):

@@ -195,7 +195,7 @@ def test_old_code_that_lacks_the_captured_field_is_a_before(api):
     api.write({"shapes.py": "FIRST = {'text': 'x', 'next': '/job'}\n"})
     steps = "/first --capture 'next=$.next' --then '${next}' -e '$.state exists'"
     done = run(api, steps)
-    assert (done.verdict, done.json["ground"]) == (VERIFIED, "flipped"), done
+    assert (done.verdict, done.json["ground"]) == (VERIFIED, "used"), done
     done = run(api, f"{steps} --unchanged status")
     assert done.verdict == UNPROVEN and "did not get as far" in done.out, done
 

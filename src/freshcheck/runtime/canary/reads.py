@@ -2,6 +2,7 @@
 
 The source only says which expressions may read a declaration. Here the live objects say whether
 one did, so that a name in common fires nothing. A read during an import is loading, and no use.
+Nor is a read of what a test has put in the declaration's place.
 """
 
 from __future__ import annotations
@@ -10,7 +11,8 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from importlib.machinery import SourceFileLoader
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -33,6 +35,8 @@ class _Declared:
         *self.classes, self.name = dotted.split(".")
         self.is_an_attribute = mark.node == "Attribute"
         self._file = os.path.realpath(zones.absolute(path))
+        self.is_overridden = False  # in Flask's config, by another module
+        self._original: object = _MISSING  # its value when its module had been imported
         self._modules: dict[str, bool] = {}  # by a module's `__file__`
 
     def is_in(self, namespace: Mapping[str, Any]) -> bool:
@@ -55,8 +59,17 @@ class _Declared:
                 return found
         return {}
 
+    def note_its_value(self) -> None:
+        self._original = self.scope().get(self.name, _MISSING)
+
     def is_value(self, value: object) -> bool:
-        return self.scope().get(self.name, _MISSING) is value
+        if self._original is _MISSING:
+            return self.scope().get(self.name, _MISSING) is value
+        return self._original is value
+
+    def is_replaced_by(self, value: object) -> bool:
+        """Whether that is another value than the declaration gave it, as when a test patches it."""
+        return self._original is not _MISSING and self._original is not value
 
     def is_owned_by(self, owner: object) -> bool:
         """Whether `owner.name` is this declaration, and not an override or a namesake."""
@@ -77,7 +90,7 @@ class _Declared:
         scope = self.scope()
         if not all(name in settings for name in scope if name.isupper()):
             return False
-        return self.name in scope and scope[self.name] is settings[self.name]
+        return self.name in scope and self.is_value(settings[self.name])
 
 
 class ReadCanaries:
@@ -97,12 +110,26 @@ class ReadCanaries:
     def arm(self) -> None:
         global _armed
         _armed = self
+        if self.declared:
+            self._watch_declaring_modules()
         if self.files:
             _watch_opens()
         if self._settings:
             _watch_imports()
             for name in _SETTINGS.keys() & sys.modules.keys():
                 _patch_settings(name, sys.modules[name])
+
+    def _watch_declaring_modules(self) -> None:
+        """Note each declaration's value as its module ends, if that is yet to be imported."""
+        execute = SourceFileLoader.exec_module
+
+        def exec_module(loader: SourceFileLoader, module: ModuleType) -> None:
+            execute(loader, module)
+            for declared in self.declared.values():
+                if _quietly(declared.is_in, vars(module)):
+                    declared.note_its_value()
+
+        patching.replace(self._undo, SourceFileLoader, "exec_module", exec_module)
 
     def disarm(self) -> None:
         global _armed
@@ -135,6 +162,24 @@ class ReadCanaries:
             ours = noting(getattr(module.Config, method))
             patching.replace(self._undo, module.Config, method, ours)
 
+        def set_item(config: dict[str, Any], name: str, value: Any) -> None:
+            self._settings_written([name], sys._getframe(1))
+            dict.__setitem__(config, name, value)
+
+        def update(config: dict[str, Any], *args: Any, **kwargs: Any) -> None:
+            values = dict(*args, **kwargs)
+            self._settings_written(values, sys._getframe(1))
+            dict.update(config, values)
+
+        if "__setitem__" not in vars(module.Config):
+            patching.replace(self._undo, module.Config, "__setitem__", set_item)
+            patching.replace(self._undo, module.Config, "update", update)
+
+    def _settings_written(self, names: Iterable[str], writer: FrameType) -> None:
+        for number in (number for name in names for number in self._settings.get(name, ())):
+            declared = self.declared[number]
+            declared.is_overridden = not _quietly(declared.is_in, writer.f_globals)
+
     def _setting_read(self, name: str, settings: Mapping[str, Any], reader: FrameType) -> None:
         # A debug page reads every setting, and names none of them.
         is_named = name in reader.f_code.co_names or name in reader.f_code.co_consts
@@ -142,8 +187,11 @@ class ReadCanaries:
             return
         for number in self._settings[name]:
             declared = self.declared[number]
-            is_set_directly = declared.classes == ["config"]  # as in `app.config["X"] = 1`
-            if is_set_directly or _quietly(declared.is_copied_to, settings):
+            if declared.classes == ["config"]:  # as in `app.config["X"] = 1`
+                is_the_one = not declared.is_overridden
+            else:
+                is_the_one = _quietly(declared.is_copied_to, settings)
+            if is_the_one:
                 tracing.fire(number)
 
 
@@ -158,8 +206,10 @@ def read(number: int, value: Any) -> Any:
     reader = sys._getframe(1)
     if declared.is_an_attribute:
         is_the_one = _quietly(declared.is_owned_by, value)
+        is_the_one = is_the_one and not declared.is_replaced_by(declared.scope().get(declared.name))
     else:
         is_the_one = _quietly(declared.is_in, reader.f_globals)
+        is_the_one = is_the_one and not declared.is_replaced_by(value)
         is_the_one = is_the_one or _quietly(declared.is_value, value)
     if is_the_one and not _is_loading(reader):
         tracing.fire(number)
