@@ -74,6 +74,7 @@ class FoundRequest:
             "login": self.login or None,
             "likely_mistake": self.has_likely_mistake,
             "probe": list(self.probe),
+            "proves": [_place_json(place) for place in self.proves],
             **({"crash": self.crash} if self.crash else {}),
             **({"caught": self.caught} if self.caught else {}),
             **({"unwatched": self.unwatched} if self.unwatched else {}),
