@@ -93,7 +93,8 @@ def test_a_task_goes_as_the_manual_shows(request, project, page, example, setup,
 
 def test_getting_started_goes_as_it_shows(project):
     page = "docs/getting-started.md"
-    shutil.copy(REPOSITORY / "examples/flask_shop/app.py", project.root)
+    for name in ("app.py", "test_app.py"):
+        shutil.copy(REPOSITORY / "examples/flask_shop" / name, project.root)
     project.commit()
 
     follow(project, page, BLOCK.findall((REPOSITORY / page).read_text()))

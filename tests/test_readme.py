@@ -11,8 +11,9 @@ README = (REPOSITORY / "README.md").read_text()
 def test_the_first_commands_in_a_project(project):
     shutil.copy(REPOSITORY / "examples/flask_shop/app.py", project.root)
     project.commit()
-    (block,) = re.findall(r"```sh\n(freshcheck init.*?)```", README, re.S)
-    for command in block.splitlines():
+    commands = re.findall(r"^freshcheck .*", "".join(re.findall(r"(?s)```sh(.*?)```", README)), re.M)
+    assert len(commands) == 5
+    for command in commands:
         done = project.run("sh", "-c", command)
         assert done.code == 0, (command, done)
     assert project.processes() == []
