@@ -41,6 +41,7 @@ class HookAlone(OnLinux):
     """As on a Mac, there is neither Landlock nor seccomp."""
 
     has_kernel_help = False
+    warm = None
 
     def words(self, argv):
         if os.path.basename(argv[0]) != "freshcheck":
@@ -53,6 +54,8 @@ class PlainUser(OnLinux):
 
     Python and the test's folder may lie where only root can read, so `nobody` may read anywhere.
     """
+
+    warm = None
 
     def __init__(self, root):
         super().__init__(root)

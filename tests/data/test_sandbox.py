@@ -351,7 +351,8 @@ def test_redis_is_private_and_empty(project, redis_url):
 
 
 def test_with_no_sandbox_the_base_does_not_read_what_the_new_code_cached(project, redis_url):
-    logic = CACHED.format(url=redis_url).replace('"old")', "VALUE)") + '    VALUE = "old"\n'
+    logic = CACHED.format(url=redis_url).replace('"old")', "VALUE)") + '    WORD = "old"\n'
+    logic += "    VALUE = WORD\n"  # so that only a flip can show the edit
     shops.flask(project, logic).commit().edit("logic.py")
     run = project.probe("/value", "-e", '$.value == "newer"')
     assert (run.verdict, run.json["ground"]) == (VERIFIED, "flipped"), run
