@@ -11,7 +11,8 @@ README = (REPOSITORY / "README.md").read_text()
 def test_the_first_commands_in_a_project(project):
     shutil.copy(REPOSITORY / "examples/flask_shop/app.py", project.root)
     project.commit()
-    commands = re.findall(r"^freshcheck .*", "".join(re.findall(r"(?s)```sh(.*?)```", README)), re.M)
+    blocks = "".join(re.findall(r"```sh(.*?)```", README, re.S))
+    commands = re.findall(r"^freshcheck .*", blocks, re.M)
     assert len(commands) == 5
     for command in commands:
         done = project.run("sh", "-c", command)
