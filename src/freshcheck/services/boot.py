@@ -39,8 +39,8 @@ def _import_what_comes_next() -> None:
 class _Boot:
     def __init__(self, launch: Launch, ready: str | None, timeout: float) -> None:
         self._launch, self._ready, self._timeout = launch, ready, timeout
-        self._deadline = time.monotonic() + timeout
-        self._checked = self._log_since = time.monotonic()
+        self._began = self._checked = self._log_since = time.monotonic()
+        self._deadline = self._began + timeout
         self._log = self._waiting_for = ""
         self._listened = False
 
@@ -48,14 +48,22 @@ class _Boot:
         try:
             while not (server := self._serving()):
                 self._check()
-                time.sleep(0.002 if self._launch.url else 0.05)
+                time.sleep(self._pause())
         except UnreachableError as error:
             if self._launch.url and re.search(_PORT_TAKEN, error.log):
                 self._refuse_strangers(self._launch.url)  # what was taken for a proxy was none
             raise
         return server
 
+    def _pause(self) -> float:
+        """How long to sleep before the next look, which takes processor time from the boot."""
+        if not self._launch.url:  # each look searches the launch's processes for a port
+            return 0.05
+        waited = time.monotonic() - self._began
+        return min(max(waited / 100, 0.002), 0.02)
+
     def _serving(self) -> Server | None:
+        """The server, if it is ready now. Otherwise `_waiting_for` says what it lacks."""
         launch = self._launch
         url = launch.url or discover.listening_url(launch.members(), launch.root)
         self._waiting_for = f"nothing listens on {url or 'any port'}"
