@@ -5,7 +5,7 @@ import pytest
 from freshcheck.client.response import Response
 from freshcheck.expect.comparison import compare, steady, steady_diff
 from freshcheck.expect.diff import Difference
-from freshcheck.expect.expectation import parse_subject
+from freshcheck.expect.subject import parse_subject
 
 NOW = 1_700_000_000  # 2023-11-14T22:13:20Z
 

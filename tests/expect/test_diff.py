@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from freshcheck.client.response import Response
 from freshcheck.expect.diff import Difference, diff
-from freshcheck.expect.expectation import parse_subject
+from freshcheck.expect.subject import parse_subject
 
 
 def answer(document):

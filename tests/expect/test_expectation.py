@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from freshcheck.client.response import Response
 from freshcheck.errors import UsageError
-from freshcheck.expect.expectation import OPERATORS, Outcome, is_bare, parse, parse_subject
+from freshcheck.expect.expectation import OPERATORS, Outcome, is_bare, parse
+from freshcheck.expect.subject import parse_subject
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 

@@ -18,6 +18,7 @@ BAD_USAGE = 2
 
 
 def report_error(error: Exception, *, as_json: bool) -> int:
+    """Print an error, and return its exit code."""
     if isinstance(error, (UnreachableError, StrangerError)):
         return _report_verdict(error, as_json)
     # By its name, because click before 8.2 has no such class.

@@ -28,7 +28,7 @@ _NOT_REPLAYED = ("as_json", "save", "junit")
 
 
 class Recording:
-    """Make one before the run, so that the receipt is for the tree that the run began with."""
+    """A run with its receipt. Make one first, so that the receipt has the tree as it began."""
 
     def __init__(self, config: Config, steps: Sequence[Mapping[str, Any]] = ()) -> None:
         context, concealer = click.get_current_context(), Concealer(config)
@@ -52,7 +52,10 @@ class Recording:
         made: Collection[Path] = (),
         to_stderr: bool = False,
     ) -> int:
-        """`made` are the files that the command itself writes."""
+        """Call `run`, store its receipt, print its result, and return its exit code.
+
+        `made` are the files that the command itself writes.
+        """
         root = self._config.root
         result: ProbeResult
         try:
@@ -83,6 +86,7 @@ class Recording:
 
 
 def _command_line(context: click.Context, values: Mapping[str, Any]) -> Iterator[str]:
+    """The words that run the command again, from the flags that the user gave."""
     yield str(context.command.name)
     arguments: list[str] = []
     for parameter in context.command.params:

@@ -62,7 +62,11 @@ class CommandWithSteps(click.Command):
             if name == "curl" and (has_a_request or later):
                 later.append((None, []))
             has_a_request |= name == "curl" or not words[0].startswith("-")
-            (later[-1][1] if later and name in PARAMETERS else first).extend(words)
+            if later and name in PARAMETERS:
+                _, words_of_the_step = later[-1]
+                words_of_the_step.extend(words)
+            else:
+                first.extend(words)
         return first, later
 
     def _groups(self, args: list[str]) -> Iterator[tuple[click.Option | None, list[str]]]:

@@ -37,6 +37,7 @@ _ANSI_ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\x[0-9a-fA-F]{2}|\\[0-7]{1,3
 
 
 def read(command: str) -> dict[str, Any]:
+    """The keys of the step that sends what the curl command would."""
     words = split(command)
     if not words or words[0].lower() not in ("curl", "curl.exe"):
         raise _unreadable("it does not start with `curl`")
@@ -98,6 +99,7 @@ def split(command: str) -> list[str]:
 
 
 def _as_text(text: str) -> str:
+    """Escape each `${NAME}`, so that it is sent as it stands."""
     return VARIABLE.sub(r"$\g<0>", text)
 
 
@@ -110,7 +112,7 @@ def _unquoted(kind: str, text: str) -> str:
 
 
 def _character(escape: str) -> str:
-    """Browsers write characters, not bytes, and one outside the BMP as two halves."""
+    """The text of an escape in `$'...'`. A character outside the BMP comes as two halves."""
     if not re.match(r"""\\([ux][0-9a-fA-F]|[0-3][0-7]*$|[abfnrtv\\'"])""", escape):
         return escape
     text = codecs.decode(escape, "unicode_escape")
@@ -118,6 +120,7 @@ def _character(escape: str) -> str:
 
 
 def _flags(words: list[str]) -> Iterator[tuple[str, str]]:
+    """Each flag with its value. A bare word is the value of `--url`."""
     pending = words[::-1]
     while pending:
         word = pending.pop()
@@ -138,7 +141,10 @@ def _flags(words: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def _for_our_server(header: str, url: str) -> str:
-    """CSRF checks compare `Origin` and `Referer` with the host, which is now another."""
+    """The header as it is to be sent, or nothing if it is dropped.
+
+    CSRF checks compare `Origin` and `Referer` with the host, which is now another.
+    """
     name, _, value = (part.strip() for part in header.partition(":"))
     if name.lower() in _DROPPED:
         return ""
@@ -149,7 +155,7 @@ def _for_our_server(header: str, url: str) -> str:
 
 
 def _unreadable(reason: str) -> UsageError:
-    """The command is not quoted, as it holds the browser's cookies."""
+    """The error for a bad command. It does not quote that, which holds the browser's cookies."""
     return UsageError(
         f"The curl command cannot be read: {reason}.",
         next='Pass one whole "Copy as cURL" as a single argument: --curl "$(pbpaste)"',

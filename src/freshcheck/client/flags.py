@@ -136,6 +136,7 @@ class FlagReader:
         self.secrets: set[str] = set()
 
     def path(self, text: str) -> str:
+        """The path, with its variables filled in and a leading slash."""
         path = self.fill(text, variables.in_url)
         if re.match(r"[A-Za-z][A-Za-z0-9+.-]*://|(localhost|[\d.]+|\[[\d:]+\]):\d+(/|$)", path):
             url = re.fullmatch(r"(\w+://)?(?:[^/@]*@)?([^/?#]+)([^?#]*).*", text, re.S)
@@ -147,11 +148,13 @@ class FlagReader:
         return path if path.startswith("/") else f"/{path}"
 
     def headers(self, text: str) -> list[tuple[str, str | None]]:
+        """The headers of one `-H`, which may be `@FILE`. A value of None leaves a header out."""
         if not text.startswith("@"):
             return [self._header(text)]
         return [self._header(line) for line in self._lines(text[1:], "-H") if line.strip()]
 
     def data(self, text: str, media_type: str, *, binary: bool = False) -> bytes:
+        """The body of one `-d`, which may be `@FILE`. Only `binary` keeps a file's line ends."""
         if not text.startswith("@"):
             return self.raw_data(text, media_type)
         content = self.read(text[1:], "-d")
@@ -170,7 +173,7 @@ class FlagReader:
         return to_bytes(self.fill(text, variables.in_json, in_json))
 
     def urlencoded(self, text: str) -> bytes:
-        """`CONTENT`, `NAME=CONTENT`, `@FILE` or `NAME@FILE`."""
+        """One `--data-urlencode`: `CONTENT`, `NAME=CONTENT`, `@FILE` or `NAME@FILE`."""
         name, separator, rest = text.partition("=" if "=" in text else "@")
         if separator == "@":
             content = self.read(rest, "--data-urlencode")
@@ -180,6 +183,7 @@ class FlagReader:
         return to_bytes(prefix + quote_plus(content))
 
     def part(self, text: str) -> Part:
+        """The multipart field of one `-F`."""
         name, equals, rest = text.partition("=")
         if not name or not equals:
             raise UsageError("-F needs NAME=VALUE.", next="For example: -F photo=@ada.png")
@@ -200,6 +204,7 @@ class FlagReader:
         return self.fill(name), (options.get("filename"), content, media_type)
 
     def user(self, text: str) -> str:
+        """The `Authorization` header for `-u`."""
         name, colon, password = self.fill(text).partition(":")
         if not colon:
             raise UsageError(
@@ -211,6 +216,7 @@ class FlagReader:
         return "Basic " + base64.b64encode(to_bytes(f"{name}:{password}")).decode()
 
     def cookies(self, texts: Iterable[str]) -> tuple[list[str], list[Cookie]]:
+        """From each `-b`, the `NAME=VALUE` pairs that it spells out, or the cookies of its file."""
         pairs: list[str] = []
         jar: list[Cookie] = []
         for text in texts:
@@ -227,7 +233,7 @@ class FlagReader:
         return pairs, jar
 
     def _header(self, text: str) -> tuple[str, str | None]:
-        """As in curl, `Name:` leaves a default header out and `Name;` sends an empty one."""
+        """Read one header. As in curl, `Name:` leaves it out and `Name;` sends an empty one."""
         self._refuse_captured(text.partition(":")[0], "A header's name")
         escape = variables.in_cookie if text.lower().startswith("cookie:") else variables.as_text
         name, colon, value = self.fill(text, escape).partition(":")
@@ -247,7 +253,10 @@ class FlagReader:
         escape: Escape = variables.as_text,
         escape_variable: Escape = variables.as_text,
     ) -> str:
-        """`escape` is for captured values, and `escape_variable` for the environment's."""
+        """The text with each `${NAME}` filled in.
+
+        `escape` is for captured values, and `escape_variable` for the environment's.
+        """
 
         def value_of(match: re.Match[str]) -> str:
             escaped, name = match.groups()
@@ -276,6 +285,7 @@ class FlagReader:
                 )
 
     def read(self, name: str, flag: str) -> bytes:
+        """The content of a file that `flag` names, or standard input for `-`."""
         self._refuse_captured(name, "A file's name")
         if name == "-":
             return self._invocation.read_stdin()

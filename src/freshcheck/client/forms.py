@@ -43,7 +43,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Submission:
-    """`selector` finds a form, or the button to press."""
+    """One `--submit` with its fields. `selector` finds a form, or the button to press."""
 
     selector: str
     fields: tuple[Field, ...] = ()
@@ -78,7 +78,7 @@ class Submission:
         return replace(request, method="POST", body=body)
 
     def _choose(self, document: LexborHTMLParser) -> _Form:
-        """Of several forms, the fields must single one out: the first may be a log-out button."""
+        """The one form that the selector and the fields single out. Raises FormError otherwise."""
         forms = [_Form(document, node) for node in document.css("form")]
         selected = {node.mem_id for node in document.css(self.selector)}
         found = []
@@ -105,6 +105,8 @@ class Submission:
 
 
 class _Form:
+    """A form and its enabled controls. `pressed` is the button that the selector found."""
+
     def __init__(
         self, document: LexborHTMLParser, node: LexborNode, pressed: LexborNode | None = None
     ) -> None:
@@ -138,14 +140,14 @@ class _Form:
         return (_attribute(button, f"form{name}") if button else "") or _attribute(self.node, name)
 
     def _button(self, fields: Sequence[Field]) -> LexborNode | None:
-        """The selected one, else one that a field names, else the one that Enter presses."""
+        """The button to press: the selected one, one that a field names, or that of Enter."""
         given = {each.name: each.value for each in fields}
         named = [each for each in self.buttons if _attribute(each, "name") in given]
         exact = [b for b in named if _attribute(b, "value") == given[_attribute(b, "name")]]
         return self._pressed or next(iter(exact or named or self.buttons), None)
 
     def entries(self, fields: Sequence[Field]) -> Iterator[tuple[str, str | Upload]]:
-        """In the page's order. The given values replace all those of the same name."""
+        """The names and values to send, in the page's order. A field replaces all of its name."""
         button, done = self._button(fields), set()
         for control in self._controls:
             name, kind = _attribute(control, "name"), _type(control)
@@ -163,6 +165,7 @@ class _Form:
 
 
 def _defaults(control: LexborNode) -> Sequence[str | Upload]:
+    """What a control sends if nobody touches it."""
     kind = _type(control)
     if kind in _CHOICES:
         return [_choice(control)] if "checked" in control.attributes else []

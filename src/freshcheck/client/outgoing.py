@@ -33,7 +33,7 @@ def target(prefix: str, request: Request) -> bytes:
 def headers(
     request: Request, authority: str, target: bytes, extra: Headers, renewed: str = ""
 ) -> list[tuple[bytes, bytes]]:
-    """`renewed` holds the cookies that earlier answers have set."""
+    """All the headers to send. `renewed` holds the cookies that earlier answers have set."""
     replaced = {name.lower() for name, _ in extra}
     sent = [header for header in request.headers if header[0].lower() not in replaced]
     named = {name.lower() for name, _ in sent}
@@ -51,7 +51,7 @@ def headers(
 
 
 def multipart(parts: Sequence[Part]) -> tuple[bytes, str]:
-    """The body and its boundary."""
+    """Encode a multipart body. Returns it and its boundary."""
     import httpx  # not at the top: flags are read before the server starts
 
     encoded = httpx.Request("POST", "/", files=parts)
@@ -59,7 +59,7 @@ def multipart(parts: Sequence[Part]) -> tuple[bytes, str]:
 
 
 def malformed(error: Exception) -> UsageError:
-    """The parser's message goes on to quote the header, which may be a credential."""
+    """The error for a request that is not HTTP, without the header, which may be a credential."""
     problem = str(error).partition(" b")[0]
     return UsageError(f"The request is not valid HTTP: {problem}.", next="Check the -H flags.")
 

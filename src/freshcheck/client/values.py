@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import marshal
 import math
@@ -28,10 +29,16 @@ def load(text: str | bytes) -> Any:
         raise too_deep from None
     level = [value] if isinstance(value, (list, dict)) else []
     for _ in range(DEPTH_LIMIT):
-        level = [c for parent in level for c in _children(parent) if type(c) in (list, dict)]
+        level = _containers_in(level)
     if level:
         raise too_deep
     return value
+
+
+def _containers_in(parents: list[Any]) -> list[Any]:
+    """The arrays and objects that are one level further down."""
+    children = itertools.chain.from_iterable(map(_children, parents))
+    return [child for child in children if type(child) in (list, dict)]
 
 
 def _finite(text: str) -> float:

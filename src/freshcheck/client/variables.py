@@ -46,7 +46,7 @@ def in_xml(value: Any, before: str) -> str:
 
 
 def in_json(value: Any, before: str) -> str:
-    """Inside a string it is part of that string. Elsewhere it keeps its JSON type."""
+    """Spell a value for JSON. In a string it is part of that, and elsewhere it keeps its type."""
     mark = open_quote(before)
     if not mark:
         return json.dumps(value)

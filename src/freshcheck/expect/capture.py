@@ -20,7 +20,10 @@ _IN_A_VALUE = re.compile(
 
 
 class Capture(NamedTuple):
-    """With a `pattern`, it keeps what that finds in the subject, or the first group of it."""
+    """One `--capture`: a value to take from an answer, and the name to keep it under.
+
+    With a `pattern`, it keeps what that finds in the subject, or the first group of it.
+    """
 
     name: str
     subject: Subject
@@ -57,6 +60,7 @@ class Capture(NamedTuple):
         return None
 
     def failure(self, response: Response) -> Outcome | None:
+        """The outcome to report if the answer has nothing to capture."""
         if self.take(response) is not None:
             return None
         matches = self.subject.select(response)
@@ -85,6 +89,7 @@ def fill(text: str, captured: Mapping[str, Any]) -> str:
 
 
 def _escaped(value: Any, before: str) -> str:
+    """The value, spelled for the spot that follows the text `before`."""
     in_string = _IN_A_VALUE.search(before)
     if (in_string and in_string["pattern"]) or before.rstrip().endswith(" matches"):
         return variables.in_json(re.escape(variables.as_text(value)), before)

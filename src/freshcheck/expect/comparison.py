@@ -21,8 +21,6 @@ from . import css
 from .diff import MISSING, Difference, exact_text, members, parts
 from .subject import Subject, SubjectKind
 
-__all__ = ["Comparison", "compare", "steady", "steady_diff"]
-
 # Past this many steady fields, a part that is the same in every answer is not looked into.
 _ENOUGH = 1000
 _WORDS = re.compile(r"([\w+/=.:-]+)")
@@ -30,7 +28,10 @@ _WORDS = re.compile(r"([\w+/=.:-]+)")
 
 @dataclass(frozen=True)
 class Comparison:
-    """`actual` is the subject in the after. What is not conclusive has not passed."""
+    """The outcome of one `--changed` or `--unchanged`.
+
+    `actual` is the subject in the after. What is not conclusive has not passed.
+    """
 
     expect: str
     passed: bool
@@ -129,9 +130,10 @@ class _Sieve:
                 self.sift(location, samples, settled=settled)
 
     def sift(self, location: Location, samples: list[Any], *, settled: bool = True) -> None:
-        """`settled` is false in a container whose members come and go by themselves.
+        """Sort one field, or each field inside it.
 
-        A list that grows with each request has items after that it had in neither answer before.
+        `settled` is false in a container whose members come and go by themselves: a list that
+        grows with each request has items after that it had in neither answer before.
         """
         if self.same > _ENOUGH and _alike(samples):
             return
@@ -183,6 +185,7 @@ class _Sieve:
             self.differences.append(Difference.at(location, samples[0], samples[self._split]))
 
     def _steady(self, samples: Sequence[Any]) -> bool:
+        """Whether the samples before agree with each other, and so do those after."""
         return _alike(samples[: self._split]) and _alike(samples[self._split :])
 
 
@@ -195,10 +198,7 @@ def _without_tokens(pages: list[str], split: int) -> list[str]:
     sides = words[:split], words[split:]
     if any(len(page) != len(side[0]) for side in sides for page in side):
         return pages
-    varying = [
-        {at for page in side for at, word in enumerate(page) if word != side[0][at]}
-        for side in sides
-    ]
+    varying = [_varying_positions(side) for side in sides]
     if len(words[0]) == len(words[-1]):  # one side may have had the same word twice by chance
         varying = [varying[0] | varying[1]] * 2
     if any(len(positions) * 2 >= len(words[0]) - 1 for positions in varying):
@@ -208,6 +208,11 @@ def _without_tokens(pages: list[str], split: int) -> list[str]:
         for page in side:
             found.append("".join("…" if at in positions else w for at, w in enumerate(page)))
     return found
+
+
+def _varying_positions(pages: list[list[str]]) -> set[int]:
+    """The positions at which pages of equal length do not all have the same word."""
+    return {at for at, words in enumerate(zip(*pages, strict=True)) if len(set(words)) > 1}
 
 
 def _alike(samples: Sequence[Any]) -> bool:

@@ -47,7 +47,7 @@ def without(selector: str, html: str) -> str:
 
 
 def parse(html: str) -> LexborHTMLParser:
-    """Outside a table, the parser drops the tags of the rows that htmx and its like are sent."""
+    """Parse a page. Bare table rows, as htmx is sent, get a table, or their tags would be lost."""
     first = _OF_A_TABLE.search(html)
     is_a_fragment = first and not first["whole"]
     return LexborHTMLParser(f"<table {_ADDED}>{html}</table>" if is_a_fragment else html)

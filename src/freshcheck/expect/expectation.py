@@ -18,9 +18,7 @@ from ..client import values
 from ..client.request import to_bytes
 from ..client.response import Response
 from .pattern import Matcher, PatternError, compile_pattern
-from .subject import Subject, SubjectKind, mistake, parse_subject, read_subject, skip_space
-
-__all__ = ["Expectation", "Outcome", "Subject", "is_bare", "parse", "parse_subject"]
+from .subject import Subject, SubjectKind, mistake, read_subject, skip_space
 
 OPERATORS = ("==", "!=", "<", "<=", ">", ">=", "contains", "matches", "exists", "absent")
 
@@ -34,7 +32,10 @@ _FINAL_STATUSES = range(200, 600)
 
 @dataclass(frozen=True)
 class Outcome:
-    """`actual` is the match, or a list of several. `found` tells no match from `null`."""
+    """Whether one expectation held of one answer.
+
+    `actual` is the match, or a list of several. `found` tells no match from `null`.
+    """
 
     expect: str
     passed: bool
@@ -46,6 +47,8 @@ class Outcome:
 
 
 class Expectation(NamedTuple):
+    """One `--expect`, parsed. `text` is as it was written."""
+
     text: str
     subject: Subject
     operator: str
@@ -61,7 +64,10 @@ class Expectation(NamedTuple):
         return self.subject.about_status
 
     def check(self, response: Response) -> Outcome:
-        """Raises a UsageError if a regular expression runs away: that is no pass and no failure."""
+        """Hold the expectation against an answer.
+
+        Raises UsageError if a regular expression runs away: that is no pass and no failure.
+        """
         if reason := self.subject.why_unwatched(response):
             return Outcome(self.text, False, note=f"proves nothing: {reason}", conclusive=False)
         matches = self.subject.select(response)
@@ -77,12 +83,13 @@ class Expectation(NamedTuple):
         return Outcome(self.text, passed, self._actual(matches), True, note)
 
     def holds_of(self, value: Any) -> bool:
-        """For a subject that has this one match."""
+        """Whether it would hold if `value` were the subject's only match."""
         if self.operator in ("exists", "absent"):
             return self.operator == "exists"
         return self._holds(value, Matcher())
 
     def _judge(self, matches: list[Any]) -> tuple[bool, str]:
+        """Whether it holds of these matches, and if not, a note on why."""
         matcher = Matcher()
         failing = [match for match in matches if not self._holds(match, matcher)]
         # Looking for text on a page is a search, so one element is enough.
@@ -141,6 +148,7 @@ def is_bare(expectations: Iterable[Expectation]) -> bool:
 
 
 def _cannot_fail(expectation: Expectation) -> bool:
+    """Whether it holds of any answer at all, and so says nothing."""
     kind, asks, value = expectation.subject.kind, expectation.operator, expectation.value
     if kind is SubjectKind.CSS:
         # The HTML parser supplies html, head and body where a page has none.
@@ -162,7 +170,7 @@ def _cannot_fail(expectation: Expectation) -> bool:
 
 
 def parse(text: str) -> Expectation:
-    """Raises a UsageError with a caret under the mistake."""
+    """Read an expectation. Raises UsageError, with a caret under the mistake."""
     # In an ASCII locale, the command line hands UTF-8 over undecoded.
     text = to_bytes(text.strip()).decode("utf-8", "surrogateescape")
     subject, end = read_subject(text)

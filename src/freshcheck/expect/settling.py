@@ -24,9 +24,10 @@ def of_subject(subject: Subject, response: Response) -> Progress:
 
 
 def of_expectation(expectation: Expectation, response: Response) -> Progress:
-    """What is asked of one message is settled when that has come, and a search when it finds.
+    """Whether enough has come to judge the expectation.
 
-    What is asked of all messages, or of none, stays in doubt for as long as more may come.
+    What is asked of one message is settled when that has come, and a search when it finds. What is
+    asked of all messages, or of none, stays in doubt for as long as more may come.
     """
     subject, operator = expectation.subject, expectation.operator
     if of_subject(subject, response) is Progress.SETTLED:

@@ -13,8 +13,6 @@ from ..client.values import Location
 from ..errors import UsageError
 from . import css, jsonpath
 
-__all__ = ["Subject", "SubjectKind", "parse_subject"]
-
 _SUBJECTS = (
     "A subject is a JSONPath such as $.email, status, header NAME, body, css SELECTOR, url, log, "
     "mail JSONPATH or effects JSONPATH."
@@ -45,7 +43,10 @@ class SubjectKind(enum.Enum):
 
 
 class Subject(NamedTuple):
-    """`argument` is the JSONPath, the header's name, or the selector with any `@ATTRIBUTE`."""
+    """A part of an answer, such as `$.email` or `header Location`.
+
+    `argument` is the JSONPath, the header's name, or the selector with any `@ATTRIBUTE`.
+    """
 
     kind: SubjectKind
     argument: str = ""
@@ -103,7 +104,9 @@ class Subject(NamedTuple):
         if self.kind is SubjectKind.HEADER:
             value = response.header(self.argument)
             return [] if value is None else [(header_location(self.argument), value)]
-        return [((self.text,), response.text if self.kind is SubjectKind.BODY else response.status)]
+        if self.kind is SubjectKind.BODY:
+            return [(("body",), response.text)]
+        return [(("status",), response.status)]
 
     def why_unwatched(self, response: Response) -> str:
         """For `effects`, why what it selects may lack something. Otherwise empty."""

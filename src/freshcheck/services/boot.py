@@ -88,7 +88,10 @@ class _Boot:
         return self._by_listeners(url, greeting)
 
     def _greet(self, url: str) -> hello.Hello | None:
-        """A server may accept connections long before it answers, and may crash in between."""
+        """Ask the server for its report, and meanwhile go on checking the launch.
+
+        A server may accept connections long before it answers, and may crash in between.
+        """
         answers: list[hello.Hello | None] = []
 
         def ask() -> None:
@@ -109,7 +112,7 @@ class _Boot:
         return ports.split(url)[1] not in processes.ports_of(self._launch.members())
 
     def _by_listeners(self, url: str, greeting: hello.Hello) -> Server | None:
-        """With no report to vouch for the answer, the port must be this launch's alone."""
+        """The server, where no report vouches for the answer: the port must be the launch's."""
         launch, (host, port) = self._launch, ports.split(url)
         fronted = self._fronted(url)
         mentioned = cmdline.mentioned_ports(launch.command) - {port}
@@ -141,6 +144,7 @@ class _Boot:
             raise discover.stranger_error(strangers, url)
 
     def _check(self) -> None:
+        """Raise if the launch has crashed, ended or run out of time."""
         now = time.monotonic()
         if now - self._checked < 0.05:
             return

@@ -79,7 +79,7 @@ def parse(command: Command | None) -> list[Program]:
 
 
 def of_process(argv: Sequence[str]) -> Program:
-    """A process may have set a title over its arguments, such as `gunicorn: master [app:app]`."""
+    """The program that a process runs, also from a title like `gunicorn: master [app:app]`."""
     words = [word for word in argv if word]
     if len(words) == 1:
         words = [word.strip("[]:") for word in words[0].split()]
@@ -113,6 +113,7 @@ def mentioned_ports(command: Command | None) -> set[int]:
 
 
 def _simple_commands(line: str) -> Iterator[list[str]]:
+    """The words of each command in a shell line, without redirections."""
     lexer = shlex.shlex(line.replace("\\\n", ""), posix=True, punctuation_chars=_OPERATORS)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     try:
@@ -137,6 +138,7 @@ def _simple_commands(line: str) -> Iterator[list[str]]:
 
 
 def _shell_line(words: Sequence[str]) -> str | None:
+    """The line that `sh -c` is given, if the words are such a call."""
     if words and os.path.basename(words[0]) in SHELLS:
         return next((line for flag, line in pairwise(words) if re.fullmatch(r"-\w*c", flag)), None)
     return None

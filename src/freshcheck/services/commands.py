@@ -49,12 +49,13 @@ def keeping_on_path(command: Command, folder: str) -> Command:
 
     if isinstance(command, str):
         return in_shell(command)
-    return tuple(
-        in_shell(word)
-        if previous == "-c" or not _SETS_PYTHONPATH.match(word)
-        else word.replace("=", f"={folder}{os.pathsep}", 1)
-        for previous, word in zip(("", *command), command, strict=False)
-    )
+    words = []
+    for previous, word in zip(("", *command), command, strict=False):
+        if previous != "-c" and _SETS_PYTHONPATH.match(word):  # as an argument of `env`
+            words.append(word.replace("=", f"={folder}{os.pathsep}", 1))
+        else:
+            words.append(in_shell(word))
+    return tuple(words)
 
 
 def replace(command: Command, old: str, new: str) -> Command:
@@ -64,7 +65,10 @@ def replace(command: Command, old: str, new: str) -> Command:
 
 
 def argv(command: Command, env: Mapping[str, str]) -> list[str]:
-    """macOS takes the `DYLD_*` variables from its own shell, so the shell sets them again."""
+    """The arguments that run the command, through the shell if it is a string.
+
+    macOS takes the `DYLD_*` variables from its own shell, so the shell sets them again.
+    """
     if not isinstance(command, str):
         return list(command)
     exports = ""

@@ -16,7 +16,6 @@ from ..stamp import State
 from . import commands, discover, launches, locking, service_group, session, workers
 from .host import processes
 from .host.processes import ask
-from .launches import LaunchRole
 from .ownership import Server
 from .state import freshness, survey
 from .state.freshness import Freshness
@@ -45,6 +44,7 @@ def status(config: Config) -> tuple[Server, Freshness]:
 
 
 def entries(config: Config, *, everywhere: bool = False) -> list[ListedServer]:
+    """This checkout's servers and services, and with `everywhere` those launched in others."""
     found = []
     for (root, launch_id), members in _launched().items():
         if root == config.root or everywhere:
@@ -76,11 +76,7 @@ def down(
     with locking.hold_or_borrow(root):
         recorded = launches.recorded(root)
         for launch in recorded:
-            if (
-                launch.role is LaunchRole.FOREGROUND
-                and launch.owner
-                and (run := launch.owner.process())
-            ):
+            if run := launch.supervisor():
                 stopped.append(processes.describe(run))
                 processes.stop([run].copy)
         services = [each for each in recorded if each.service and not each.has_ended()]
@@ -102,8 +98,11 @@ def down(
                 server.stop()
                 stopped.append(name)
         for worker in workers.hand_started(root):
-            (stopped if takeover else spared).append(processes.describe(worker))
-            processes.wind_down([worker] if takeover else [])
+            if takeover:
+                stopped.append(processes.describe(worker))
+                processes.wind_down([worker])
+            else:
+                spared.append(processes.describe(worker))
         (state.folder(root) / session.WANTED).unlink(missing_ok=True)
     return stopped, spared
 
@@ -121,6 +120,7 @@ def _started_by_hand(config: Config) -> list[Server]:
 
 
 def _launched() -> dict[tuple[Path, str], list[psutil.Process]]:
+    """The live processes that freshcheck launched, by their checkout and their launch's id."""
     groups = defaultdict(list)
     spared = processes.ourselves()
     for process, env in processes.with_variable(protocol.ENV_LAUNCH):
@@ -161,5 +161,6 @@ def _entries(config: Config, launch_id: str, members: list[psutil.Process]) -> l
         base = launch is not None and launch.scratch is not None
         fresh = State.STALE if base else freshness.of_server(replace(config, url=url), server).state
     line = commands.text(launch.command) if launch else processes.command_of(head)
-    role = launch.role.value if launch else "orphan" if not root.is_dir() else "unrecorded"
+    without_a_record = "unrecorded" if root.is_dir() else "orphan"
+    role = launch.role.value if launch else without_a_record
     return [ListedServer(root, head.pid, url, fresh, role, line), *services]

@@ -31,7 +31,7 @@ def restart(config: Config, running: Server | None, timeout: float, *, may_keep:
 
 
 def _in_place(config: Config, running: Server, timeout: float, *, may_keep: bool) -> Server:
-    """A process that `--watch` started on this very tree is kept, if it has served nothing."""
+    """Have `freshcheck run` restart its server, or keep one that is new and has served nothing."""
     if may_keep and running.is_watched and (running.greeting is None or running.is_unserved):
         server = _ask_supervisor(config, running, timeout, may_keep=True)
         if server.is_unserved or not (server.launch and server.launch.kept):
@@ -40,7 +40,7 @@ def _in_place(config: Config, running: Server, timeout: float, *, may_keep: bool
 
 
 def _ask_supervisor(config: Config, running: Server, timeout: float, *, may_keep: bool) -> Server:
-    """The ticket tells the launch meant for this request from one that `--watch` made meanwhile."""
+    """Signal `freshcheck run`, and wait for the launch that carries this request's ticket."""
     ticket = mailbox.new_token()
     state.save(ticket_path(config.root), {"ticket": ticket, "may_keep": may_keep})
     if supervisor := running.supervisor():
@@ -58,6 +58,7 @@ def _ask_supervisor(config: Config, running: Server, timeout: float, *, may_keep
 
 
 def _by_command(config: Config, running: Server | None, timeout: float) -> Server:
+    """Run `restart-command`, and wait until another process answers."""
     assert config.url and config.restart_command
     old = running.greeting.stamp if running and running.greeting else None
     commands.run("restart-command", config.restart_command, config.root, config=config)

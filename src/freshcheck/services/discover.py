@@ -15,7 +15,7 @@ from ..system.root import project_id
 from . import cmdline, commands, launches, recognition
 from .host import ports, processes
 from .host.processes import ask
-from .launches import Launch, LaunchRole
+from .launches import Launch
 from .ownership import Server, belongs, head_of, is_ours, may_be_signalled
 from .state.hello import Hello, hello
 
@@ -33,16 +33,15 @@ def find(config: Config) -> Server | None:
 
 
 def _current_launch(root: Path) -> Launch | None:
+    """The launch of the checkout's server, if it runs or its `freshcheck run` does."""
     for launch in reversed(launches.recorded(root)):
-        supervised = (
-            launch.role is LaunchRole.FOREGROUND and launch.owner and launch.owner.process()
-        )
-        if launch.is_the_server and (supervised or not launch.has_ended()):
+        if launch.is_the_server and (launch.supervisor() or not launch.has_ended()):
             return launch
     return None
 
 
 def _launched(launch: Launch) -> Server | None:
+    """The server of a launch, where the settings have no `url`."""
     members = launch.members()
     url = launch.url or listening_url(members, launch.root) or ""
     if not url:
@@ -68,6 +67,7 @@ def _holders(url: str) -> list[psutil.Process]:
 
 
 def _at_url(config: Config, url: str, launch: Launch | None) -> Server | None:
+    """The server behind the `url` setting. Raises StrangerError if that is not this checkout's."""
     root, (host, port) = config.root, ports.split(url)
     if not processes.is_local(host):
         greeting = hello(url, root)
@@ -105,7 +105,7 @@ def _at_url(config: Config, url: str, launch: Launch | None) -> Server | None:
 
 
 def _may_choose_its_port(config: Config) -> bool:
-    """With `{port}` the app is handed the port of `url`. Without it, `url` may be a proxy's."""
+    """Whether the app may listen elsewhere than at `url`, which may then be a proxy's."""
     return bool(config.command) and not commands.takes_port(config.command)
 
 
@@ -165,6 +165,7 @@ def _is_hand_started(process: psutil.Process) -> bool:
 
 
 def _refuse(holders: list[psutil.Process], root: Path, url: str) -> None:
+    """Raise StrangerError if any of these live processes is not this checkout's."""
     if strangers := [p for p in holders if not is_ours(p, root) and processes.is_alive(p)]:
         raise stranger_error(strangers, url)
 

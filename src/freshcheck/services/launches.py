@@ -53,6 +53,8 @@ class Recipe(NamedTuple):
 
 
 class Launch(NamedTuple):
+    """One start of a server, a service or a task, as it is stored in `.freshcheck/servers/`."""
+
     id: str
     root: Path  # the checkout that it belongs to, even when it runs a copy of the base
     role: LaunchRole
@@ -79,11 +81,18 @@ class Launch(NamedTuple):
     def is_a_shared_service(self) -> bool:
         return bool(self.service) and self.role is not LaunchRole.PRIVATE
 
+    def supervisor(self) -> psutil.Process | None:
+        """The live `freshcheck run` that restarts it."""
+        if self.role is LaunchRole.FOREGROUND and self.owner:
+            return self.owner.process()
+        return None
+
     def save(self) -> Launch:
         state.save(_path(self.root, self.id), codec.encode(self))
         return self
 
     def members(self) -> list[psutil.Process]:
+        """Its processes: those that carry its id, its leader, and their descendants."""
         return list(processes.with_descendants(self._marked()))
 
     def _marked(self) -> list[psutil.Process]:
@@ -125,6 +134,7 @@ class Launch(NamedTuple):
             self.forget()
 
     def forget(self) -> None:
+        """Delete its record and its notes."""
         with contextlib.suppress(OSError):
             for ending in (mailbox.CRASH, mailbox.UNCAUGHT, mailbox.SERVED):
                 Path(mailbox.user_box(), self.id + ending).unlink(missing_ok=True)
@@ -141,6 +151,10 @@ def prepare(root: Path, role: LaunchRole, command: Command, url: str | None, **m
 
 
 def spawn(launch: Launch, recipe: Recipe, port: int | None, *, heal: bool) -> Launch:
+    """Start the launch, and return it with its log and its leader.
+
+    With `heal`, its Pythons replace old bytecode and do not just report it.
+    """
     command = commands.replace(recipe.command, "{port}", str(port))
     if launch.role is LaunchRole.TASK:
         env = {**recipe.env, protocol.ENV_TASK: launch.id}
@@ -176,6 +190,7 @@ def spawn(launch: Launch, recipe: Recipe, port: int | None, *, heal: bool) -> La
 
 
 def _attached(launch: Launch, recipe: Recipe, heal: bool) -> dict[str, str]:
+    """The environment that attaches freshcheck to each Python of the launch."""
     env = dict(recipe.env)
     for name in (
         protocol.ENV_HEAL,
@@ -204,7 +219,7 @@ def _attached(launch: Launch, recipe: Recipe, heal: bool) -> dict[str, str]:
 
 
 def _python_path_to_come(recipe: Recipe) -> str:
-    """What `uv run --env-file` would have set. It overrides no variable, so ours would hide it."""
+    """The PYTHONPATH that `uv run --env-file` would have set, were ours not there to hide it."""
     launchers = [program.launcher for program in cmdline.parse(recipe.command)]
     # Only uv's own options count: the app's `--env-file` comes too late for the import path.
     options = [word for each in launchers if "uv" in map(os.path.basename, each) for word in each]

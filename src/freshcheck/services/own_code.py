@@ -23,7 +23,7 @@ _LOADS_BY_NAME = r"\b(django|flask|import_module|__import__|pkgutil|runpy|pickle
 
 
 class OwnCode:
-    """`folder` is where the program runs."""
+    """The project's files that one program runs. `folder` is where it runs."""
 
     def __init__(self, program: Program, folder: Path, root: Path) -> None:
         self._program, self._folder, self._root = program, folder, root
@@ -32,7 +32,7 @@ class OwnCode:
         self._entries = [path for path in self._named_files() if self._is_own(path)]
 
     def is_run(self) -> bool:
-        """False for a shell or a test run too: nobody expects those to follow an edit."""
+        """Whether it runs the project's code. A shell or a test run does not count."""
         if "-i" in self._program.launcher:
             return False
         if any(re.fullmatch(_ATTENDED, word) for word in self._program.main[1:4]):
@@ -64,6 +64,7 @@ class OwnCode:
         return loaded
 
     def _named_files(self) -> Iterator[Path]:
+        """The files that its command line names as code to run."""
         launcher = self._program.launcher
         target, *arguments = self._program.words[len(launcher) :] or ("",)
         if "-c" in launcher:
@@ -95,13 +96,12 @@ class OwnCode:
                 for alias in node.names:
                     yield from self._files_of(alias.name)
             elif isinstance(node, ast.ImportFrom):
-                search = (
-                    [folder, *folder.parents][node.level - 1 : node.level] if node.level else []
-                )
+                # A relative import starts in the file's own folder, or in one above it.
+                upwards = [folder, *folder.parents]
+                search = upwards[node.level - 1 : node.level] if node.level else []
                 for alias in node.names:
-                    yield from self._files_of(
-                        f"{node.module or ''}.{alias.name}".strip("."), search
-                    )
+                    module = f"{node.module or ''}.{alias.name}".strip(".")
+                    yield from self._files_of(module, search)
 
     def _files_of(self, module: str, search: Sequence[Path] = ()) -> Iterator[Path]:
         """The files that importing it runs: its packages' and its own."""

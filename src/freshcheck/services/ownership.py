@@ -21,6 +21,8 @@ _RELOADER_CHILD = ("RUN_MAIN", "WERKZEUG_RUN_MAIN", "WERKZEUG_SERVER_FD")
 
 
 class Server(NamedTuple):
+    """A running web server. It has a `launch` if freshcheck started it."""
+
     url: str
     listeners: tuple[psutil.Process, ...] = ()
     launch: Launch | None = None
@@ -38,16 +40,23 @@ class Server(NamedTuple):
         return bool(self.launch and self.launch.watched and self.supervisor())
 
     @property
+    def is_temporary(self) -> bool:
+        """Whether another command started it, for only as long as that needs it."""
+        return self.launch is not None and self.launch.role is LaunchRole.TEMPORARY
+
+    @property
     def is_unserved(self) -> bool:
+        """Whether no request has reached its app yet."""
         return bool(self.greeting and self.greeting.report and self.greeting.report.unserved)
 
     def on_an_allowed_host(self) -> Server:
-        """For a URL that freshcheck chose itself. Any other name goes in a `Host` header."""
+        """The server under `localhost`, if its app asks for that. Others go in a `Host` header."""
         if self.needed_host != "localhost":
             return self
         return self._replace(url=ports.url_for(ports.split(self.url)[1], host="localhost"))
 
     def tree(self) -> set[psutil.Process]:
+        """All its processes, without this command and those above it."""
         members = self.launch.members() if self.launch else []
         supervisor = self.supervisor()
         # Under `run --watch` the supervisor holds the port, and it is asked, never stopped.
@@ -73,15 +82,14 @@ class Server(NamedTuple):
 
     def supervisor(self) -> psutil.Process | None:
         """The `freshcheck run` that restarts this server."""
-        if self.launch and self.launch.role is LaunchRole.FOREGROUND and self.launch.owner:
-            return self.launch.owner.process()
-        return None
+        return self.launch.supervisor() if self.launch else None
 
     def last_words(self) -> str:
         """The end of its log, or nothing for a server that freshcheck did not launch."""
         return self.launch.last_words() if self.launch else ""
 
     def is_attended(self) -> bool:
+        """Whether a person started it, and is at it in a terminal or a debugger."""
         return self.launch is None and any(map(processes.is_attended, self.tree()))
 
     def workers(self) -> set[psutil.Process]:
@@ -137,6 +145,7 @@ class Server(NamedTuple):
 
 
 def is_ours(process: psutil.Process, root: Path) -> bool:
+    """Whether the process is this user's, and was launched for this checkout or runs in it."""
     folder, env = ask(process.cwd), ask(process.environ)
     if not folder or env is None or not may_be_signalled(process):
         return False
@@ -150,6 +159,7 @@ def may_be_signalled(process: psutil.Process) -> bool:
 
 
 def belongs(folder: str, root: Path) -> bool:
+    """Whether the folder is in this checkout, and not in another one nested in it."""
     if not (folder + os.sep).startswith(str(root) + os.sep) or not os.path.isdir(folder):
         return False
     return find_root(folder) == str(root)

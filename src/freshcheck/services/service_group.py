@@ -46,10 +46,7 @@ class ServiceGroup:
     ) -> None:
         """Restart what `options` ask for, without waiting. `owner` is a `freshcheck run`."""
         root = self._config.root
-        env = self._env
-        if owner and owner != psutil.Process() and (theirs := ask(owner.environ)):
-            env = commands.environment(replace(self._config, environ=theirs))
-        recipes = {n: Recipe(c, root, root, env) for n, c in self._config.service_commands.items()}
+        recipes = self.declared(self._environment_of(owner))
         running = {} if options.isolated else {each.service: each for each in running_in(root)}
         self.launches = dict(running)
         if options.restart is Restart.NEVER:
@@ -79,10 +76,17 @@ class ServiceGroup:
                 role = LaunchRole.BACKGROUND
             self._spawn(name, recipe, role, owner, keep=options.keep and not owner)
 
-    def declared(self) -> dict[str, Recipe]:
-        root = self._config.root
+    def declared(self, env: Mapping[str, str] | None = None) -> dict[str, Recipe]:
+        """How to start each service in the settings."""
+        root, env = self._config.root, env or self._env
         declared = self._config.service_commands
-        return {name: Recipe(each, root, root, self._env) for name, each in declared.items()}
+        return {name: Recipe(each, root, root, env) for name, each in declared.items()}
+
+    def _environment_of(self, owner: psutil.Process | None) -> Mapping[str, str]:
+        """Services that a `freshcheck run` owns get its variables, whoever restarts them."""
+        if owner and owner != psutil.Process() and (theirs := ask(owner.environ)):
+            return commands.environment(replace(self._config, environ=theirs))
+        return self._env
 
     def start_privately(self, recipes: Mapping[str, Recipe]) -> None:
         """Start these for one side, without waiting."""
@@ -92,7 +96,9 @@ class ServiceGroup:
             self._spawn(name, recipe, LaunchRole.PRIVATE)
 
     def _require_running(self) -> None:
-        for each in survey.everything(self._config) if self._config.services else ():
+        if not self._config.services:
+            return
+        for each in survey.everything(self._config):
             if each.pid is None:
                 raise UnreachableError(
                     f"The service {each.name} is not running.",
@@ -139,13 +145,13 @@ class ServiceGroup:
         self._booting.append(launch)
 
     def wait(self, timeout: float) -> None:
-        """Until those that were started are ready. One that fails is stopped, and raises."""
+        """Wait until those that were started are ready. One that fails is stopped, and raises."""
         boots, self._booting = [_Boot(each, timeout) for each in self._booting], []
         while boots := [boot for boot in boots if not boot.is_ready()]:
             time.sleep(0.02)
 
     def states(self, server: Launch | None) -> list[survey.ServiceState]:
-        """Of the services and of the server's own workers. Raises if a service has ended."""
+        """How fresh the services and the server's own workers are. Raises if one has ended."""
         for launch in self.launches.values():
             if launch.has_ended():
                 raise _failure(launch, f"{_exit_of(launch)} during the run")
@@ -158,12 +164,13 @@ class ServiceGroup:
 
 
 def running_in(root: Path) -> list[Launch]:
+    """The checkout's running services, without those of a private copy."""
     recorded = launches.recorded(root)
     return [each for each in recorded if each.is_a_shared_service and not each.has_ended()]
 
 
 def stop(services: Sequence[Launch]) -> None:
-    """Side by side, so that they share one grace period."""
+    """Stop services side by side, so that they share one grace period."""
     with interrupts.deferred():
         processes.wind_down([process for each in services for process in each.members()])
         for each in services:
@@ -171,7 +178,7 @@ def stop(services: Sequence[Launch]) -> None:
 
 
 def _recipe_of(launch: Launch) -> Recipe | None:
-    """For a worker that was taken over, and so is not in the settings."""
+    """How a running service was started, for one that is not in the settings."""
     leader = launch.leader.process() if launch.leader else None
     folder, env = (ask(leader.cwd), ask(leader.environ)) if leader else (None, None)
     return Recipe(launch.command, launch.root, Path(folder), env) if folder and env else None

@@ -27,7 +27,10 @@ WANTED = "wanted.json"
 
 
 class Session:
-    """Holds the checkout's lock from entry to exit, unless `release_lock` gives it up sooner."""
+    """Finds the checkout's server, makes one ready, and on exit stops what was only borrowed.
+
+    It holds the checkout's lock from entry to exit, unless `release_lock` gives that up sooner.
+    """
 
     def __init__(self, config: Config, options: ServerOptions, folder: Path | None = None) -> None:
         self.config, self.options = config, options
@@ -79,6 +82,7 @@ class Session:
             return None
 
     def _find_recipe(self) -> Recipe | None:
+        """How to start the server: by the settings, as the running one was, or by a guess."""
         root = self.config.root
         if self.config.command:
             return Recipe(
@@ -104,13 +108,9 @@ class Session:
             self.server = self._serve()
         self.services.wait(self.options.timeout)
         report = self.server.greeting.report if self.server.greeting else None
-        if (
-            self.restarted
-            and report
-            and report.faults
-            and prepare_second_start(self.config.root, report)
-        ):
-            self.server = self._start_again(self.server)
+        if self.restarted and report and report.faults:
+            if prepare_second_start(self.config.root, report):
+                self.server = self._start_again(self.server)
         return self.server
 
     def _start_services(self) -> None:
@@ -119,13 +119,12 @@ class Session:
             self._is_built = True
 
         running = self.running
-        borrowed = running and running.launch and running.launch.role is LaunchRole.TEMPORARY
-        attended = running and running.is_attended() and not self.options.takeover
-        stays = self.options.keep or bool(running and not (borrowed or attended))
+        is_left_alone = running and running.is_attended() and not self.options.takeover
+        was_there = running is not None and not (running.is_temporary or is_left_alone)
         self._cleanup.callback(self.services.close)
         self.services.start(
             self.options,
-            stays=stays or self._wanted.exists(),
+            stays=self.options.keep or was_there or self._wanted.exists(),
             owner=running.supervisor() if running and not self.options.isolated else None,
             build=build,
         )
@@ -156,7 +155,10 @@ class Session:
         return self._restart(may_keep=not self.needs_a_new_boot)
 
     def _needs_a_new_watcher(self) -> bool:
-        """A watcher starts each process as it started the first, whatever has changed since."""
+        """Whether `--watch` has no watcher yet, or the one that runs has other settings.
+
+        A watcher starts each process as it started the first, whatever has changed since.
+        """
         running, recipe = self.running, self.recipe
         if not (running and running.launch and running.supervisor()):
             return self.options.watch
@@ -193,6 +195,7 @@ class Session:
         raise discover.silence_error(self.config, running)
 
     def _restart(self, *, may_keep: bool) -> Server:
+        """Replace the checkout's server. With `may_keep`, a watcher's unused one will do."""
         running = self.running
         if self.config.restart_command or (running and running.supervisor()):
             self.restarted = True
@@ -203,8 +206,8 @@ class Session:
         self._build()
         commands.require_program(recipe.command, recipe.folder, recipe.env)
         self.restarted = True
-        borrowed = running and running.launch and running.launch.role is LaunchRole.TEMPORARY
-        stays = self.options.keep or (running and not borrowed) or self._wanted.exists()
+        was_there = running is not None and not running.is_temporary
+        stays = self.options.keep or was_there or self._wanted.exists()
         if running:
             if stays:
                 state.save(self._wanted, {})
@@ -220,6 +223,7 @@ class Session:
         return server
 
     def _isolate(self) -> Server:
+        """Start a private server on a free port, and leave the running one alone."""
         recipe = self.require_recipe()
         if not commands.takes_port(recipe.command):
             raise UsageError(
@@ -235,6 +239,7 @@ class Session:
     def _start(
         self, role: LaunchRole, recipe: Recipe, url: str | None, *, replaces: bool = False
     ) -> Server:
+        """Launch a server and wait for it. `replaces` is for one that stays in another's place."""
         launch = launches.prepare(self.config.root, role, recipe.command, url)
         stays = role is LaunchRole.BACKGROUND or self.options.keep
         if stays:
@@ -258,6 +263,7 @@ class Session:
         return server if self.config.url else server.on_an_allowed_host()
 
     def require_recipe(self) -> Recipe:
+        """How to start the server. Raises UsageError if it cannot be started from here."""
         if self.recipe is None:
             raise UsageError(
                 "There is no command to start the server with.",
@@ -296,7 +302,7 @@ class Session:
             self.server = self._start(displaced.role, recipe, self.config.url, replaces=stays)
 
     def make_way(self) -> None:
-        """The command has one fixed port, so a copy can run only in the server's stead."""
+        """Stop the server so that a copy can have its port, for a command with no `{port}`."""
         if self._displaced:
             return
         launch = self.server.launch if self.server else None

@@ -44,6 +44,7 @@ def library_of(command: Command, folder: Path) -> str:
 
 
 def library_in(process: psutil.Process) -> str:
+    """The queue library whose worker the process is, or nothing."""
     program = cmdline.of_process(ask(process.cmdline) or [])
     return _library(program, Path(ask(process.cwd) or os.sep))
 
@@ -82,17 +83,14 @@ def others(config: Config) -> dict[psutil.Process, OwnCode]:
         if not program.is_python or library_in(process) or recognition.is_tool(argv):
             continue
         code = OwnCode(program, Path(folder), config.root)
-        if (
-            code.is_run()
-            and not _is_a_server(config, process)
-            and not _only_launches(process, code)
-        ):
-            found[process] = code
+        if not code.is_run() or _is_a_server(config, process) or _only_launches(process, code):
+            continue
+        found[process] = code
     return {each: code for each, code in found.items() if ask(each.parent) not in found}
 
 
 def _is_a_server(config: Config, process: psutil.Process) -> bool:
-    """A server is judged by its own stamp, and the reloader above it is part of it."""
+    """Whether it is a web server, which is judged by its own stamp, or the reloader of one."""
     argv = ask(process.cmdline) or []
     if any(recognition.is_the_command(argv, each) for each in config.service_commands.values()):
         return False
@@ -102,7 +100,7 @@ def _is_a_server(config: Config, process: psutil.Process) -> bool:
 
 
 def _only_launches(process: psutil.Process, code: OwnCode) -> bool:
-    """As `manage.py tailwind start` does, which waits for a program in another language."""
+    """Whether it only waits for a program in another language, as `manage.py tailwind` does."""
     if not code.is_a_framework_tool or ask(process.num_threads) != 1:
         return False
     for child in ask(process.children) or ():
@@ -112,6 +110,7 @@ def _only_launches(process: psutil.Process, code: OwnCode) -> bool:
 
 
 def _is_the_users(process: psutil.Process) -> bool:
+    """Whether the user started it, and not freshcheck."""
     env = ask(process.environ) or {}
     is_ours = launches.checkout_of(env) or ENV_TASK in env or ENV_COMMAND in env
     return not is_ours and may_be_signalled(process)

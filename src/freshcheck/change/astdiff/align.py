@@ -104,17 +104,23 @@ def likeness(old: Set[Hashable], new: Set[Hashable]) -> float:
     return 2 * len(old & new) / (len(old) + len(new)) if old or new else 1.0
 
 
-def _equal_runs(old: list[Hashable], new: list[Hashable]) -> list[tuple[int, int, int]]:
-    """The runs that both lists have, each as its old position, its new position and its length.
-
-    Those are the common start and the common end, and in long lists the runs between them too.
-    """
+def common_ends(old: Sequence[object], new: Sequence[object]) -> tuple[int, int]:
+    """How many items are equal at the start of both lists, and how many others at their end."""
     shorter = min(len(old), len(new))
     head = tail = 0
     while head < shorter and old[head] == new[head]:
         head += 1
     while head + tail < shorter and old[-1 - tail] == new[-1 - tail]:
         tail += 1
+    return head, tail
+
+
+def _equal_runs(old: list[Hashable], new: list[Hashable]) -> list[tuple[int, int, int]]:
+    """The runs that both lists have, each as its old position, its new position and its length.
+
+    Those are the common start and the common end, and in long lists the runs between them too.
+    """
+    head, tail = common_ends(old, new)
     old_end, new_end = len(old) - tail, len(new) - tail
     runs = [(0, 0, head)]
     if (old_end - head) * (new_end - head) > _EXACT_PAIRS:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
+from ..astdiff.align import common_ends
 from .parser import TEXT, Element
 
 #: An old node and its new self. One side is None for a node that was added or deleted.
@@ -13,10 +14,7 @@ Pair = tuple[Element | None, Element | None]
 
 def align(old: Sequence[Element], new: Sequence[Element]) -> list[Pair]:
     """Every node of both, in order. Tags pair by content, or else by header, or else by name."""
-    shortest = min(len(old), len(new))
-    head = next((n for n in range(shortest) if old[n].content != new[n].content), shortest)
-    rest = shortest - head
-    tail = next((n for n in range(rest) if old[-n - 1].content != new[-n - 1].content), rest)
+    head, tail = common_ends([node.content for node in old], [node.content for node in new])
     old_end, new_end = len(old) - tail, len(new) - tail
     return [
         *zip(old[:head], new[:head], strict=True),

@@ -25,7 +25,7 @@ _SEALED = ("blocktrans", "blocktranslate", "trans", "raw", "verbatim")
 
 
 def compare_templates(path: str, old: Template, new: Template) -> FileChange | None:
-    """None if they differ only in comments and in amounts of white space."""
+    """How a template changed. None if only its comments and amounts of white space differ."""
     comparison = _Comparison(path, old, new)
     extends = any(node.name == "extends" for node in new.body)
     old_body, new_body = old.body, new.body
@@ -62,6 +62,8 @@ def canaries_by_line(path: str, template: Template) -> dict[int, Canary]:
 
 
 class _Comparison:
+    """Finds the canaries of one template. `outside` collects the changed lines that hold none."""
+
     def __init__(self, path: str, old: Template, new: Template) -> None:
         self.path, self.old, self.new = path, old, new
         self.outside: set[int] = set()
@@ -69,7 +71,10 @@ class _Comparison:
     def bodies(
         self, old: Sequence[Element], new: Sequence[Element], end: Position, *, hidden: bool = False
     ) -> Iterator[Canary]:
-        """`hidden` is for what lies outside the blocks of a child template, and is not output."""
+        """The canaries for the differences between two bodies. The new one stops at `end`.
+
+        `hidden` is for what lies outside the blocks of a child template, and is not output.
+        """
         lines = set()
         for canary, is_plain in self._pairs(align(old, new), end, hidden):
             if not (is_plain and canary.line in lines):
@@ -99,6 +104,7 @@ class _Comparison:
     def _replaced(
         self, gone: list[Element], added: list[Element], at: Position, hidden: bool
     ) -> Iterator[tuple[Canary, bool]]:
+        """The canaries for a stretch in which `gone` gave way to `added`, just before `at`."""
         for node in added:
             # A new `if` around old content changes the header alone.
             wrapped = node.branches[0].body if node.branches else ()
@@ -124,6 +130,7 @@ class _Comparison:
     def _changed(
         self, old: Element | None, new: Element, hidden: bool
     ) -> Iterator[tuple[Canary, bool]]:
+        """The canaries for one word or tag that is new or differs."""
         if new.name in _IMPORTS:
             self.outside.add(new.start[0])
         elif hidden and _is_output(new):
@@ -137,7 +144,10 @@ class _Comparison:
             yield from ((canary, False) for canary in self._sides(new))
 
     def _sides(self, tag: Element) -> list[Canary]:
-        """Django's conditions swallow what their operands raise, so only Jinja's have sides."""
+        """The canaries for a tag's operands that may be skipped.
+
+        Django's conditions swallow what their operands raise, so only Jinja's get any.
+        """
         found = []
         for words in () if self.new.is_django else sides_in(tag):
             canary = self._canary(words[0].start, words[-1].end, Anchor.AROUND)
@@ -146,6 +156,7 @@ class _Comparison:
         return found
 
     def _compound(self, old: Element | None, new: Element, hidden: bool) -> list[Canary]:
+        """The canaries for a tag with an end tag: on its changed headers, and in its branches."""
         hidden = hidden and new.name in (*_CONDITIONALS, "with")
         headers: list[Canary] = []
         inside: list[Canary] = []
@@ -154,16 +165,15 @@ class _Comparison:
                 assert before
                 inside.append(self._deleted_branch(before, new))
                 continue
+            has_the_same_tag = before is not None and before.tag.header == after.tag.header
             if after is new.branches[0]:
                 if old is None or old.header != new.header:
                     headers += self._operands(old, new) or [self._header(new), *self._sides(new)]
-            elif after.tag.name == "elif" and not (
-                before and before.tag.header == after.tag.header
-            ):
+            elif after.tag.name == "elif" and not has_the_same_tag:
                 headers += self._condition(before, after)
             elif before is None and not after.body:
                 self.outside.add(after.tag.start[0])
-            elif before and before.tag.header != after.tag.header:
+            elif before and not has_the_same_tag:
                 headers.append(self._header(new))
             old_body = before.body if before else ()
             found = list(self.bodies(old_body, after.body, after.end, hidden=hidden))
@@ -228,6 +238,7 @@ def _paired(
 
 
 def _moved_to_header(canary: Canary, owner: Element, branch: Clause) -> Canary:
+    """The canary, set to fire at the opening tag of a block that no canary can go inside."""
     when = When.ALWAYS
     if len(owner.branches) > 1:
         when = When.SINGULAR if branch is owner.branches[0] else When.PLURAL
@@ -250,12 +261,17 @@ def _is_sure_to_render(node: Element) -> bool:
 
 def _find(part: Sequence[Element], whole: Sequence[Element]) -> int | None:
     """Where `whole` holds all of `part` in a row."""
-    wanted, contents = [n.content for n in part], [n.content for n in whole]
-    starts = (n for n, content in enumerate(contents) if wanted and content == wanted[0])
-    return next((n for n in starts if contents[n : n + len(wanted)] == wanted), None)
+    if not part:
+        return None
+    wanted = [node.content for node in part]
+    contents = [node.content for node in whole]
+    for start, content in enumerate(contents):
+        if content == wanted[0] and contents[start : start + len(wanted)] == wanted:
+            return start
+    return None
 
 
 def _blocks_sorted(body: Sequence[Element]) -> tuple[Element, ...]:
-    """The parent decides where a child's blocks go, so their order is no edit."""
+    """A child template's body with its blocks sorted, since only the parent's order counts."""
     blocks = sorted((node for node in body if node.name == "block"), key=lambda node: node.header)
     return (*(node for node in body if node.name != "block"), *blocks)

@@ -8,7 +8,7 @@ Operand = tuple[str, list[Word]]  # the keyword before it, and its words
 
 
 def changed_operands(old: Element, new: Element) -> list[list[Word]]:
-    """Empty if the tag is to be taken as changed in whole."""
+    """The words of each operand that differs. Empty if the tag counts as changed in whole."""
     if old.name != new.name or new.name not in (OUTPUT, "if", "elif", "set"):
         return []
     (old_lead, before), (new_lead, after) = _split(old), _split(new)

@@ -81,7 +81,7 @@ class Clause:
 
 
 class Template:
-    """Raises UnbalancedError."""
+    """A parsed template. Raises UnbalancedError if its tags do not pair up."""
 
     def __init__(self, text: str, *, is_django: bool) -> None:
         self._text = text.replace("\r\n", "\n").replace("\r", "\n")

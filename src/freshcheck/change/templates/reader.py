@@ -11,7 +11,7 @@ _JINJA_SUFFIXES = (".jinja", ".jinja2", ".j2")
 
 
 def is_template(path: str, *contents: bytes | None) -> bool:
-    """By its folder, or else by a tag in one of its versions."""
+    """Whether the file is a template: by its folder, or else by a tag in one of its versions."""
     if not names.may_be_template(path):
         return False
     has_tags = any(b"{%" in each or b"{{" in each for each in contents if each)
@@ -19,7 +19,7 @@ def is_template(path: str, *contents: bytes | None) -> bool:
 
 
 def read_template(root: Path, path: str, content: bytes) -> Template | None:
-    """None if it is not UTF-8, or if its tags do not pair up."""
+    """Parse a template. None if it is not UTF-8, or if its tags do not pair up."""
     try:
         return Template(content.decode(), is_django=_is_djangos(root, path))
     except (UnicodeDecodeError, UnbalancedError):
@@ -27,7 +27,7 @@ def read_template(root: Path, path: str, content: bytes) -> Template | None:
 
 
 def _is_djangos(root: Path, path: str) -> bool:
-    """A guess, which matters only for white space in tags and for comments over several lines."""
+    """Guess whether it is Django's or Jinja's. That affects white space in tags, and comments."""
     if names.suffix(path) in _JINJA_SUFFIXES or "jinja2" in path.split("/"):
         return False
     return any((root / folder / "manage.py").is_file() for folder in Path(path).parents)

@@ -110,8 +110,13 @@ def _outcome_lines(outcomes: Sequence[Outcome]) -> Iterator[str]:
 def _diff(differences: Sequence[Difference]) -> Iterator[str]:
     for each in differences[:_MOST]:
         old, new = value(each.before, 50), value(each.after, 50)
-        change = {"added": f"added {new}", "removed": f"removed, was {old}"}
-        yield f"diff  {plain(each.path)}: {change.get(each.kind, f'{old} -> {new}')}"
+        if each.kind == "added":
+            change = f"added {new}"
+        elif each.kind == "removed":
+            change = f"removed, was {old}"
+        else:
+            change = f"{old} -> {new}"
+        yield f"diff  {plain(each.path)}: {change}"
     yield from _more(len(differences) - _MOST, "differences")
 
 
@@ -119,10 +124,9 @@ def canary_lines(canaries: Sequence[CanaryResult]) -> Iterator[str]:
     """The lines that matter most as source, and the rest as a count for each file."""
     ranked = sorted(canaries, key=lambda c: (not c.demanded, not c.in_edit))
     silent = [c for c in ranked if not c.fired]
-    shown = [
-        *[c for c in ranked if c.fired][: _MOST // 2 if silent else _MOST],
-        *silent[:_MOST_UNRUN],
-    ]
+    fired = [c for c in ranked if c.fired]
+    most_fired = _MOST // 2 if silent else _MOST
+    shown = [*fired[:most_fired], *silent[:_MOST_UNRUN]]
     places = {c: plain(f"{c.path}:{c.line}" if c.line else "?") for c in shown}
     width = max(map(len, places.values()), default=0)
     for canary in sorted(shown, key=lambda c: (c.path, c.line)):
@@ -132,7 +136,7 @@ def canary_lines(canaries: Sequence[CanaryResult]) -> Iterator[str]:
         where = f"  (in {plain(canary.service)})" if canary.service else ""
         yield f"{_fate(canary)}  {places[canary]:<{width}}  {source}{where}"
     if len(shown) < len(canaries):
-        yield f"{len(canaries) - len(silent)} of {len(canaries)} changed statements ran."
+        yield f"{len(fired)} of {len(canaries)} changed statements ran."
         files = Counter(canary.path for canary in silent[_MOST_UNRUN:])
         for path, count in files.most_common(_MOST // 2):
             is_known = all(canary.watched for canary in silent if canary.path == path)

@@ -64,20 +64,29 @@ def _leave(canaries: Canaries) -> None:
             canaries.disarm()
 
 
+def _last_line(code: CodeType) -> int:
+    lines = [line for each in instrument.family(code) for _, _, line in each.co_lines() if line]
+    return max(lines, default=0)
+
+
 class Canaries:
+    """The canaries of one plan. Each has a number, which its call passes to `tracing.fire`.
+
+    `positions` gives each number's position in the plan's marks.
+    """
+
     def __init__(self, plan: Plan, ledger: Ledger, imports: Imports) -> None:
         self.plan, self._zones, self._imports = plan, ledger.zones, imports
         self.users = 0
         self.positions = {next(_numbers): position for position in range(len(plan.marks))}
         self._marks: dict[str, dict[int, Mark]] = {}
         in_templates: dict[int, Mark] = {}
-        for number, position in self.positions.items():
-            mark = plan.marks[position]
+        numbered = {number: plan.marks[position] for number, position in self.positions.items()}
+        for number, mark in numbered.items():
             if mark.node == TEMPLATE:
                 in_templates[number] = mark
             elif mark.node not in (FILE, SETTING):
                 self._marks.setdefault(mark.path, {})[number] = mark
-        numbered = {number: plan.marks[position] for number, position in self.positions.items()}
         self._reads = reads.ReadCanaries(numbered, ledger.zones)
         self._templates = TemplateCanaries(in_templates, plan.sources, ledger)
         self._names = {names.base(path) for path in self._marks}
@@ -116,28 +125,31 @@ class Canaries:
             inspection.restore(function)
 
     def unwatched(self) -> set[Mark]:
-        """The marks whose silence says nothing."""
+        """The marks that could not have fired, had their lines run."""
         numbers = self._unplaced | self._templates.unwatched()
         found = {self.plan.marks[self.positions[number]] for number in numbers}
         for code in {id(code): code for code in list(self._lost)}.values():
-            lines = [n for each in instrument.family(code) for *_, n in each.co_lines() if n]
-            last = max(lines, default=0)
+            last = _last_line(code)
             marks = self._marks[self._paths[code.co_filename]].values()
             found.update(mark for mark in marks if code.co_firstlineno <= mark.span[0] <= last)
         return found
 
     def _candidates(self) -> list[FunctionType]:
         """All functions but the libraries'. Each look at `__code__` would call the audit hook."""
-        functions = heap.instances(FunctionType)
         is_a_library = functools.cache(self._is_a_library)
-        homes = ((f, dict.get(f.__globals__, "__file__")) for f in functions)
-        return [f for f, home in homes if type(home) is not str or not is_a_library(home)]
+        found = []
+        for function in heap.instances(FunctionType):
+            file = dict.get(function.__globals__, "__file__")
+            if type(file) is not str or not is_a_library(file):
+                found.append(function)
+        return found
 
     def _is_a_library(self, file: str) -> bool:
         installed = self._zones.zone(file) in (Zone.DEPENDENCY, Zone.SYSTEM)
         return installed and os.path.isabs(file) and os.path.basename(file) not in self._names
 
     def twin(self, code: CodeType) -> CodeType:
+        """The code with its canaries in it, or as it is if it has none or can get none."""
         twins = self._twins.get(code.co_filename)
         if twins is None:
             twins = self._twins.setdefault(code.co_filename, self._compile(code.co_filename))
@@ -157,6 +169,7 @@ class Canaries:
         return twins[code]
 
     def _compile(self, filename: str) -> dict[CodeType, CodeType]:
+        """The twin of each code object that the marks alter, in the file with this name."""
         path = os.path.abspath(filename)
         if not self._may_lead_to_a_mark(path):
             return {}
@@ -182,7 +195,7 @@ class Canaries:
                 return {}
 
     def _may_lead_to_a_mark(self, path: str) -> bool:
-        """By its name or as a link. Resolving every module's path would be slow."""
+        """Whether the file has a marked file's name or is a link. Resolving every path is slow."""
         if os.path.basename(path) in self._names:
             return True
         return self._zones.zone(path) in (Zone.PROJECT, Zone.OUTSIDE) and os.path.islink(path)

@@ -19,6 +19,7 @@ MODULE = "django.template.base"
 
 
 def arm(base: Any, marked: MarkedTemplates, undo: contextlib.ExitStack) -> None:
+    """Give traced requests the twins, until `undo` closes. `base` is the module `MODULE`."""
     twins: dict[int, tuple[Any, dict[str, Any]]] = {}  # each keeps its template, and so its id
 
     def parts_of(template: Any) -> dict[str, Any]:
@@ -53,6 +54,8 @@ def loaded(base: Any) -> Iterator[str]:
 
 
 class _Twin:
+    """Parses one template again, and puts a canary at each of its marks."""
+
     def __init__(self, base: Any, template: Any, file: MarkedTemplate) -> None:
         if template.source != file.text:
             raise ValueError("the template is old, or a loader has rewritten it")
@@ -68,6 +71,7 @@ class _Twin:
         self._parse_plainly, self._parser.parse = self._parser.parse, self._parse
 
     def parts(self) -> dict[str, Any]:
+        """The template's attributes that the twin has in place of its own."""
         nodelist = self._parser.parse()
         if self._outline(nodelist) != self._outline(vars(self._template)["nodelist"]):
             raise ValueError("the app has a parser of its own")
@@ -75,6 +79,7 @@ class _Twin:
         return {"nodelist": nodelist, "extra_data": getattr(self._parser, "extra_data", {})}
 
     def _outline(self, nodelist: Any) -> list[str]:
+        """The text of each of the template's own tags."""
         nodes = nodelist.get_nodes_by_type(self._base.Node)
         return [node.token.contents for node in nodes if node.token and not _is_canary(node)]
 
@@ -83,6 +88,7 @@ class _Twin:
         return int(upcoming[-1].position[0]) if upcoming else len(self._template.source)
 
     def _parse(self, parse_until: Any = None) -> Any:
+        """Parse one body as Django does, and put canaries between its nodes."""
         nodelist = self._parse_plainly(parse_until)
         nodes, stop = list(nodelist), self._next_start()
         nodelist.clear()
@@ -97,6 +103,7 @@ class _Twin:
         return nodelist
 
     def _take(self, start: int, end: int, when: When, place: Anchor = Anchor.BEFORE) -> list[Spot]:
+        """Remove from the waiting spots those in this range, and return them."""
         found = [
             spot
             for spot in self._waiting
@@ -121,6 +128,7 @@ class _Twin:
                     node.counter = _Count(node.counter, spot)
 
     def _mark_conditions(self, node: Any, start: int, end: int) -> None:
+        """Put canaries on the marked operands of an `if` and its `elif`s."""
         if not any(s.place is Anchor.AROUND and start <= s.start < end for s in self._waiting):
             return
         tags, depth = [], 0

@@ -12,6 +12,7 @@ _FROZEN_BY_THE_APP = 2000
 
 
 def instances(kind: type) -> list[Any]:
+    """Every live object of this class or a subclass, also those that the app has frozen."""
     frozen = gc.get_freeze_count() > _FROZEN_BY_THE_APP
     if frozen:
         gc.unfreeze()

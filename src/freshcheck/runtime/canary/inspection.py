@@ -29,7 +29,10 @@ _swaps = 0
 
 
 def register(twin: CodeType, original: CodeType, lost: list[CodeType]) -> None:
-    """For as long as the twin lives: a generator may make closures of it after the probe."""
+    """Note a twin's original, and the list in which to enter that if the twin is taken out.
+
+    This holds for as long as the twin lives: a generator may make closures of it after the probe.
+    """
     _add_hook()
     if id(twin) not in _twins:
         weakref.finalize(twin, _twins.pop, id(twin), None)
@@ -43,6 +46,7 @@ def swap(function: FunctionType, twin: CodeType) -> None:
 
 
 def restore(function: FunctionType) -> None:
+    """Give the function its own code back, if it has a twin."""
     if known := _twins.get(id(function.__code__)):
         function.__code__ = known[0]
 
@@ -75,6 +79,7 @@ def _before_a_read(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _reveals_nothing(reader: FrameType) -> bool:
+    """Whether the frame that reads `__code__` wants only what a twin has the same."""
     package = str(reader.f_globals.get("__name__")).partition(".")[0]
     if package in _READERS_OF_SHARED:
         return reader.f_code.co_name not in _BUT_FOR

@@ -87,20 +87,23 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-class _Spot(NamedTuple):
+class _Slot(NamedTuple):
+    """A node, and the field of its parent that holds it."""
+
     node: ast.AST
     parent: ast.AST
     field: str
 
 
-def _find(tree: ast.Module, marks: Mapping[int, Mark]) -> dict[int, _Spot]:
+def _find(tree: ast.Module, marks: Mapping[int, Mark]) -> dict[int, _Slot]:
+    """The node of each mark that has exactly one."""
     kinds = {mark.node for mark in marks.values()}
     spots = defaultdict(list)
     for parent in ast.walk(tree):
         for field, value in ast.iter_fields(parent):
             for node in value if isinstance(value, list) else (value,):
                 if type(node).__name__ in kinds:
-                    spots[type(node).__name__, span_of(node)].append(_Spot(node, parent, field))
+                    spots[type(node).__name__, span_of(node)].append(_Slot(node, parent, field))
     # Before 3.12, different nodes inside one f-string can claim the same span.
     return {
         index: spots[mark.node, mark.span][0]
@@ -109,7 +112,8 @@ def _find(tree: ast.Module, marks: Mapping[int, Mark]) -> dict[int, _Spot]:
     }
 
 
-def _place(index: int, mark: Mark, spot: _Spot) -> None:
+def _place(index: int, mark: Mark, spot: _Slot) -> None:
+    """Put in the canary of a mark that is before a statement, or first or last in a block."""
     if mark.place is Anchor.BEFORE:
         if isinstance(spot.node, (ast.stmt, ast.excepthandler, ast.match_case)):
             position = getattr(spot.parent, spot.field).index(spot.node)
@@ -122,14 +126,14 @@ def _place(index: int, mark: Mark, spot: _Spot) -> None:
             _insert(index, spot.node, mark.block, len(block), beside)
 
 
-def _wrap(index: int, place: Anchor, spot: _Spot, wrappers: dict[ast.AST, ast.expr]) -> None:
+def _wrap(index: int, place: Anchor, spot: _Slot, wrappers: dict[ast.AST, ast.expr]) -> None:
     """Make it `fire() or node`, `(node, fire())[0]` or `read(index, node)`.
 
     `wrappers` has what stands in each node's place.
     """
     if place is Anchor.READ and isinstance(spot.node, ast.Attribute):
         owner = next((n for n, w in wrappers.items() if w is spot.node.value), spot.node.value)
-        spot = _Spot(owner, spot.node, "value")
+        spot = _Slot(owner, spot.node, "value")
     if not isinstance(spot.node, ast.expr):
         return
     inner, call = wrappers.get(spot.node, spot.node), _at(spot.node, _call(index))
@@ -149,6 +153,7 @@ def _wrap(index: int, place: Anchor, spot: _Spot, wrappers: dict[ast.AST, ast.ex
 
 
 def _insert(index: int, owner: ast.AST, field: str, position: int, beside: ast.AST) -> None:
+    """Put a canary at this position of the owner's block, with the line number of `beside`."""
     block = getattr(owner, field)
     marker: ast.AST
     if field in ("handlers", "cases"):
@@ -173,7 +178,7 @@ def _call(argument: Any, builtin: str = FIRE) -> ast.Call:
     return ast.Call(ast.Name(builtin, ast.Load()), [ast.Constant(argument)], [])
 
 
-def _statements_holding(tree: ast.Module, nodes: Mapping[int, ast.AST]) -> dict[_Spot, list[Lines]]:
+def _statements_holding(tree: ast.Module, nodes: Mapping[int, ast.AST]) -> dict[_Slot, list[Lines]]:
     """The statements of functions that hold these nodes, each with the lines of its canaries.
 
     An `elif`, an `except` or a `case` goes with the statement that it is a part of.
@@ -181,15 +186,15 @@ def _statements_holding(tree: ast.Module, nodes: Mapping[int, ast.AST]) -> dict[
     indexes: dict[ast.AST, list[int]] = defaultdict(list)
     for index, node in nodes.items():
         indexes[node].append(index)
-    found: dict[_Spot, list[Lines]] = defaultdict(list)
-    pending: list[tuple[ast.AST, _Spot | None, bool]] = [(tree, None, False)]
+    found: dict[_Slot, list[Lines]] = defaultdict(list)
+    pending: list[tuple[ast.AST, _Slot | None, bool]] = [(tree, None, False)]
     while pending:
         owner, outer, in_function = pending.pop()
         for field in _BLOCKS:
             for node in getattr(owner, field, ()):
                 is_elif = field == "orelse" and _is_elif(owner, node)
                 is_a_part = is_elif or not isinstance(node, ast.stmt)
-                spot = outer if outer and is_a_part else _Spot(node, owner, field)
+                spot = outer if outer and is_a_part else _Slot(node, owner, field)
                 if isinstance(node, _DOCUMENTED):
                     pending.append((node, None, not isinstance(node, ast.ClassDef)))
                     continue
@@ -215,13 +220,14 @@ def _header(statement: ast.AST) -> Iterator[ast.AST]:
 
 
 def _lines_of(statement: ast.AST, header: list[ast.AST]) -> tuple[int, int]:
+    """The first and the last line of a statement, or of the header of a compound one."""
     first = (span_of(statement) or (1,))[0]
     is_compound = any(field in _BLOCKS for field in statement._fields)
     parts = header[1:] if is_compound else header
     return first, max((getattr(part, "end_lineno", first) for part in parts), default=first)
 
 
-def _watch_for_raises(statement: _Spot, table: list[Lines]) -> None:
+def _watch_for_raises(statement: _Slot, table: list[Lines]) -> None:
     """Make it `try: begin(...); statement` with `except: raised(...); raise`."""
     node, block = statement.node, getattr(statement.parent, statement.field)
     assert isinstance(node, ast.stmt)
@@ -255,6 +261,7 @@ def _idle_case(index: int) -> ast.match_case:
 
 
 def _takes_all(clause: ast.ExceptHandler | ast.match_case) -> bool:
+    """Whether no later `except` or `case` can be reached."""
     if isinstance(clause, ast.ExceptHandler):
         return clause.type is None
     return clause.guard is None and _irrefutable(clause.pattern)
@@ -290,6 +297,7 @@ def _has_a_line(node: ast.AST) -> bool:
 
 
 def _at(beside: ast.AST, marker: _N) -> _N:
+    """Give `marker`, and all that is in it, the position at which `beside` starts."""
     line, column, _, _ = span_of(beside) or (1, 0, 1, 0)
     for node in ast.walk(marker):
         if "lineno" in node._attributes:
@@ -300,6 +308,7 @@ def _at(beside: ast.AST, marker: _N) -> _N:
 
 
 def _pairs(original: CodeType, twin: CodeType | None) -> Iterator[tuple[CodeType, CodeType | None]]:
+    """Each code object nested in `original`, and its twin. That is None where it is not certain."""
     yield original, twin
     theirs = _children(twin) if twin else {}
     for key, ours in _children(original).items():
@@ -311,6 +320,7 @@ def _pairs(original: CodeType, twin: CodeType | None) -> Iterator[tuple[CodeType
 
 
 def _children(code: CodeType) -> dict[tuple[str, int], list[CodeType]]:
+    """The code objects directly in this one, by name and first line."""
     children = defaultdict(list)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

@@ -29,6 +29,7 @@ Token = tuple[int, str, str]  # line, type and text
 
 
 def arm(module: Any, marked: MarkedTemplates, undo: contextlib.ExitStack) -> None:
+    """Swap the code of the marked templates, and of those compiled later, until `undo` closes."""
     twins: dict[tuple[Any, str], _Twin | None] = {}
 
     def swap(function: FunctionType) -> None:
@@ -70,6 +71,7 @@ def loaded(module: Any) -> Iterator[str]:
 
 
 def _functions() -> list[FunctionType]:
+    """Every live function that Jinja has compiled from a template."""
     functions = heap.instances(FunctionType)
     return [f for f in functions if dict.__contains__(f.__globals__, _TEMPLATE)]
 
@@ -105,6 +107,7 @@ class _Twin:
 
 
 def _has_plain_syntax(environment: Any, text: str, name: str, filename: str) -> bool:
+    """Whether the environment reads the text as the command's own parser did."""
     starts = environment.block_start_string, environment.variable_start_string
     return bool(
         (*starts, environment.comment_start_string) == ("{%", "{{", "{#")
@@ -135,8 +138,10 @@ def _marked_template(environment: Any, name: str, filename: str, file: MarkedTem
         if isinstance(node, nodes.Name) and node.name.startswith(_NAME):
             spot = file.spots[int(node.name.removeprefix(_NAME))]
             if spot.when is When.SINGULAR or spot.when is When.PLURAL:
-                plurals.append((spot, node.name))
-            raw(node, "None" if plurals and plurals[-1][0] is spot else node.name)
+                plurals.append((spot, node.name))  # it fires in the call that follows, not here
+                raw(node, "None")
+            else:
+                raw(node, node.name)
         elif plurals and getattr(getattr(node, "node", None), "name", "").endswith("gettext"):
             # The count is the last argument of the call that `{% trans %}` has become.
             count = node.args[-1]
@@ -149,6 +154,7 @@ def _marked_template(environment: Any, name: str, filename: str, file: MarkedTem
 
 
 def _marked_tokens(environment: Any, file: MarkedTemplate) -> list[Token]:
+    """Jinja's tokens for the file, with those of each canary put in at its spot."""
     text = file.text or ""
     # At one end tag, a new `else` comes after the other canaries.
     in_order = sorted(enumerate(file.spots), key=lambda pair: pair[1].when is When.NO_BRANCH)

@@ -21,6 +21,8 @@ _armed: TemplateCanaries | None = None
 
 
 class TemplateCanaries:
+    """The canaries of one plan that are in templates."""
+
     def __init__(
         self, marks: Mapping[int, Mark], digests: Mapping[str, str], ledger: Ledger
     ) -> None:
@@ -51,14 +53,19 @@ class TemplateCanaries:
         self._undo.close()
 
     def unwatched(self) -> set[int]:
-        """With all the canaries of a file that the app has read, but through neither engine."""
+        """The numbers of the canaries that could not have fired.
+
+        Those include all of a file that the app has read, but through neither engine.
+        """
         files = self._marked.by_path
         read = [files[path] for path in files if self._was_read(path)]
         if not all(file.is_known for file in read):
             self._note_loaded()
-        found = {number for file in files.values() for number in file.lost}
-        found.update(*(file.numbers for file in files.values() if file.inspected))
-        return found.union(*(file.numbers for file in read if not file.is_known))
+        found: set[int] = set()
+        for file in files.values():
+            is_blind = file.inspected or (file in read and not file.is_known)
+            found |= file.numbers if is_blind else file.lost
+        return found
 
     def _was_read(self, path: str) -> bool:
         entry = self._ledger.contents.get(self._ledger.zones.absolute(path))

@@ -94,8 +94,10 @@ def is_same_user(process: psutil.Process) -> bool:
 
 
 def addresses(process: psutil.Process) -> set[tuple[str, int]]:
-    """Where it listens. psutil's system-wide list needs root on macOS, and on Linux names only
-    one holder of a shared socket."""
+    """The hosts and ports on which the process listens.
+
+    psutil's system-wide list needs root on macOS, and on Linux names only one holder of a socket.
+    """
     if psutil.LINUX and (sockets := linux.listening_sockets()) is not None:
         return linux.held_by(process.pid, sockets)
     connections = ask(lambda: process.net_connections("tcp")) or []
@@ -166,6 +168,7 @@ def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]
 
 
 def ourselves() -> frozenset[psutil.Process]:
+    """This process and its ancestors, which are never signalled."""
     return _with_ancestors(os.getpid())
 
 
@@ -191,8 +194,8 @@ def wind_down(members: Iterable[psutil.Process]) -> None:
         ask(process.resume)
     force_at = time.monotonic() + GRACE
     while any(map(is_alive, heads)):
-        for process in everybody if time.monotonic() > force_at else ():
-            ask(process.kill)
+        if time.monotonic() > force_at:
+            _kill(everybody)
         if time.monotonic() > force_at + 10:
             return
         time.sleep(0.005)
@@ -214,6 +217,11 @@ def stop(find: Callable[[], Iterable[psutil.Process]]) -> None:
                 ask(process.terminate)
                 ask(process.resume)  # a stopped job takes no signal until it runs
             while (alive := list(filter(is_alive, alive))) and time.monotonic() < force_at + 10:
-                for process in alive if time.monotonic() > force_at else ():
-                    ask(process.kill)
+                if time.monotonic() > force_at:
+                    _kill(alive)
                 time.sleep(0.001)
+
+
+def _kill(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        ask(process.kill)

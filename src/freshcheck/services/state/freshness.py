@@ -26,6 +26,8 @@ _OTHER_VERSION = Fault(
 
 @dataclass(frozen=True)
 class Freshness:
+    """What is wrong with a server or an answer. With no fault, it is fresh."""
+
     faults: tuple[Fault, ...]
     stamp: Stamp | None = None
     report: Report | None = None
@@ -69,6 +71,7 @@ def of_server(config: Config, server: Server) -> Freshness:
 def of_answer(
     config: Config, server: Server, stamp: Stamp | None, report: Report | None
 ) -> Freshness:
+    """Judge one answer: by its report, else by its stamp, else from outside the process."""
     if stamp is None:
         holders = server.listeners
         if not holders and not server.fronted:
@@ -146,6 +149,7 @@ def _unlisted(folder: str, theirs: Iterable[str], ours: frozenset[str]) -> Itera
 
 
 def _by_build(config: Config, stamp: Stamp) -> Fault:
+    """Judge a server under another root that cannot report, by the build in its stamp."""
     root = str(config.root)
     sources = walk.app_tree(root, Patterns(config.ignore)).sources()
     if stamp.build.startswith(disk.tree_digest(walk.digests(root, sources).items())):

@@ -53,7 +53,7 @@ def _get(url: str, path: str, timeout: float, *headers: tuple[str, str]) -> Resp
 def hello(
     url: str, root: Path, *, timeout: float = 3, linger: float = 0, reloader: bool = False
 ) -> Hello | None:
-    """None if nothing answers in time."""
+    """Ask the server for its report. None if nothing answers in time."""
     return ask(url, root, Plan(hello=True, linger=linger, reloader=reloader), timeout)
 
 

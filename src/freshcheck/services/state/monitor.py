@@ -33,6 +33,8 @@ _PAUSE = 0.1
 
 
 class Monitor:
+    """Make one once the server is ready. `start` is how fresh it was then."""
+
     def __init__(self, config: Config, server: Server, timeout: float) -> None:
         assert server.greeting
         self._config, self._server, self._timeout = config, server, timeout
@@ -106,6 +108,7 @@ class Monitor:
         return self._replaced(greeting)
 
     def _with_lapses(self, found: Freshness) -> Freshness:
+        """`found`, with the faults that were seen during the run and have cleared since."""
         faults = {
             path: fault._replace(reason=f"for part of the run: {fault.reason}")
             for path, fault in self._lapses.items()
@@ -124,6 +127,7 @@ class Monitor:
         return freshness.of_server(self._config, self._server._replace(greeting=greeting))
 
     def _touched(self, paths: list[str], since: float) -> list[str]:
+        """Those of the paths that were written to since then."""
         # File times come from a coarser clock than `time.time`.
         root, since = self._config.root, since - 0.02
         times = {path: disk.changed_at(f"{root}/{path}") for path in paths}

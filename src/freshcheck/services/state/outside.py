@@ -51,6 +51,7 @@ def remember_inputs(launch: Launch) -> Launch:
 def faults(
     config: Config, listeners: Sequence[psutil.Process], launch: Launch | None
 ) -> list[Fault]:
+    """What is wrong with a server that has no stamp, judged by the processes that listen."""
     starts = [_started(process) for process in listeners]
     if not starts:
         reason = "the answer has no stamp, and its process cannot be inspected"
@@ -67,7 +68,10 @@ def faults(
 
 
 def changed_since_start(config: Config, process: psutil.Process) -> list[Fault]:
-    """For a worker with no ledger. Settings count only in `inputs`: they may be its own output."""
+    """The files that changed after a worker with no ledger started.
+
+    A settings file counts only if it is in `inputs`, since it may be the worker's own output.
+    """
     found = input_paths(replace(config, inputs=()))
     paths = [p for p in found if names.is_dotenv(p) or names.suffix(p) not in names.CONFIG_SUFFIXES]
     paths += input_paths(config) if config.inputs else []
@@ -95,6 +99,7 @@ def _changed(
 
 
 def _binary_faults(root: Path, binary: str, paths: list[str], started: float) -> Iterator[Fault]:
+    """Whether a compiled server's binary is newer than its process, or older than a source."""
     if _INTERPRETER.fullmatch(os.path.basename(binary).lower()) or binary.startswith("/usr/"):
         return
     name = os.path.relpath(binary, root)

@@ -41,7 +41,10 @@ class ServiceState:
 
 
 def everything(config: Config) -> list[ServiceState]:
-    """A worker that was started by hand stands in for a service of the same library or command."""
+    """The state of every service and worker, running or only in the settings.
+
+    A worker that was started by hand stands in for a service of the same library or command.
+    """
     running = [each for each in launches.recorded(config.root) if not each.has_ended()]
     shared = [each for each in running if each.is_the_server or each.is_a_shared_service]
     found = [*of_launches(config, shared), *by_hand(config), *others_by_hand(config)]

@@ -16,7 +16,7 @@ from ...system.globs import Patterns
 
 
 class Changes:
-    """All paths are absolute."""
+    """The signatures of the project's files at the last look. All paths are absolute."""
 
     def __init__(self, root: str, ignore: Patterns) -> None:
         self._root, self._ignore = root, ignore
@@ -42,6 +42,7 @@ class Changes:
         return new
 
     def moved(self) -> list[str]:
+        """Look, and return the paths that were written, added or removed since the last look."""
         suspects = self._queue.drain() if self._queue and self._has_events else None
         if suspects is None or any(map(self._is_new, suspects)):
             return self._walk()
@@ -54,6 +55,7 @@ class Changes:
         return not (names.is_litter(name) or name == STATE_FOLDER) and os.path.lexists(path)
 
     def _walk(self) -> list[str]:
+        """List the project again, and return the paths that have moved."""
         watched: set[str] = set()
         while True:
             tree = walk.app_tree(self._root, self._ignore)
@@ -74,13 +76,17 @@ class Changes:
         return moved
 
     def _compare(self, paths: Iterable[str]) -> list[str]:
+        """Note the signature of each path, and return those where it is a new one."""
         moved = []
         for path in sorted(paths):
             # Watch first and compare second, so that no write falls between the two.
             is_watched = self._has_events and self._watch(path)
             status = disk.status_of(path)
             is_folder = status is not None and stat.S_ISDIR(status.st_mode)
-            (self._polled.discard if is_watched and not is_folder else self._polled.add)(path)
+            if is_watched and not is_folder:
+                self._polled.discard(path)
+            else:
+                self._polled.add(path)
             now = disk.signature(status) if status else None
             if self._seen.get(path) != now:
                 moved.append(path)

@@ -36,6 +36,12 @@ _WRITES = ("created", "modified", "deleted", "moved")
 
 
 class Watch:
+    """Follows the files and one server. `wake` is called, from another thread, on a file event.
+
+    `backend` is the server's own URL. It `is_up` once it answers, and `is_broken` if it has failed
+    to build or to boot.
+    """
+
     def __init__(self, config: Config, wake: Callable[[], None]) -> None:
         self._config, self._root, self._wake = config, str(config.root), wake
         self.backend: str | None = None
@@ -75,6 +81,7 @@ class Watch:
         self._changes.close()
 
     def starting(self, backend: str | None) -> None:
+        """Call as a server is launched, whose tree is the one that is on the disk now."""
         self.backend, self.is_up, self.is_broken = backend, False, False
         self._look()
         self._unjudged, self._disturbed = set(), set()
@@ -111,6 +118,7 @@ class Watch:
         return all(held.get(path) == (disk.Disk().digest(path),) for path in self._disturbed)
 
     def _look(self) -> None:
+        """Compare the files with the last look, and note those that have moved."""
         self._stirred.clear()
         began = time.monotonic()
         moved = self._changes.moved()
@@ -123,6 +131,7 @@ class Watch:
         self._next_look = time.monotonic() + max(_POLL, 30 * (time.monotonic() - began))
 
     def _greet(self, launch: Launch) -> bool:
+        """Whether the booting server answers by now. If so, follow its inputs."""
         self.backend = self.backend or discover.listening_url(launch.members(), launch.root)
         if not self.backend or not ports.is_open(*ports.split(self.backend)):
             return False
@@ -136,6 +145,7 @@ class Watch:
         return self.is_up
 
     def _learn(self, report: Report | None) -> None:
+        """Follow the inputs that the report names."""
         self._report = report
         self._taken = {self._absolute(each.path) for each in report.inputs} if report else set()
         new = self._changes.follow([*self._taken, *self._site_packages()])
@@ -144,11 +154,11 @@ class Watch:
         self._follow_all(outer, deep=False)
 
     def _culprit(self, launch: Launch, moved: list[str]) -> str | None:
+        """The file for which the server has to be restarted, if there is one."""
         relative = [os.path.relpath(path, self._root) for path in moved]
         if self.is_broken:
-            return next(
-                (p for p in relative if not names.is_aside(p) and not self._is_folder(p)), None
-            )
+            suspects = (p for p in relative if not (names.is_aside(p) or self._is_folder(p)))
+            return next(suspects, None)
         if self._report is None:
             wanted = set(outside.input_paths(self._config))
             return next((p for p in relative if p in wanted or self._is_gone(p)), None)
@@ -162,9 +172,10 @@ class Watch:
             return None  # stopped at a breakpoint, which an unrelated file must not end
         report = self._without_old_templates(launch, greeting) or greeting.report
         self._learn(report)
-        faults = (f for f in report.faults if f.cause not in (Cause.COPY, Cause.ERROR))
-        hopeless = Cause.UNBUILT if not self._config.build else None
-        return next((fault.path for fault in faults if fault.cause is not hopeless), None)
+        hopeless = {Cause.COPY, Cause.ERROR}  # a restart would not cure these
+        if not self._config.build:
+            hopeless.add(Cause.UNBUILT)
+        return next((fault.path for fault in report.faults if fault.cause not in hopeless), None)
 
     def _without_old_templates(self, launch: Launch, greeting: Hello) -> Report | None:
         """Have the server empty its template caches, if that may be all that it needs."""
