@@ -146,7 +146,7 @@ class Mark(NamedTuple):
     path: str
     node: str
     span: tuple[int, int, int, int]  # line, column, end line, end column
-    place: Anchor = Anchor.BEFORE
+    anchor: Anchor = Anchor.BEFORE
     block: str = ""
 
 

@@ -25,7 +25,7 @@ def refuse(name: str, command: cmdline.Command | None) -> None:
             )
 
 
-def _is_detached(program: cmdline.Program) -> bool:
+def _is_detached(program: cmdline.SimpleCommand) -> bool:
     # The program's words begin after `env`, so that its flags come first.
     if program.words[0] in _CLEARING_FLAGS:
         return True

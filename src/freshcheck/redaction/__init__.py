@@ -10,7 +10,7 @@ Verdicts are reached on the real values. Redact a result once, as it leaves for 
 from .naming import is_identifier, is_secret
 from .redactor import MASK, SHORTEST_SECRET, Redactor
 from .search import FIELD, SHORTEST_COOKIE, in_answer, in_arguments, in_headers, in_request
-from .shapes import tokens_in, without_tokens
+from .token_shapes import tokens_in, without_tokens
 
 __all__ = [
     "FIELD",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 
-from . import shapes
+from . import token_shapes
 
 # These three are matched against a name in snake case.
 _SECRET_NAME = re.compile(
@@ -40,7 +40,7 @@ def is_secret(name: str, value: str) -> bool:
     """Whether this value, under this name, is a secret: by the name, or by its own shape."""
     if _is_named_as_a_secret(name, value):
         return True
-    return shapes.is_token(value) and not _IDENTIFYING_NAME.search(_snake_case(name))
+    return token_shapes.is_token(value) and not _IDENTIFYING_NAME.search(_snake_case(name))
 
 
 @functools.lru_cache(maxsize=512)
@@ -48,7 +48,7 @@ def is_identifier(name: str, value: str) -> bool:
     """Whether the value only says who or what is meant, as a username or a row's id does."""
     if _is_named_as_a_secret(name, value):
         return False
-    return bool(_IDENTIFYING_NAME.search(_snake_case(name)) or shapes.UUID.fullmatch(value))
+    return bool(_IDENTIFYING_NAME.search(_snake_case(name)) or token_shapes.UUID.fullmatch(value))
 
 
 def _is_named_as_a_secret(name: str, value: str) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
-from . import search, shapes
+from . import search, token_shapes
 from .naming import ADDRESS, is_identifier, is_secret
 from .search import Pairs
 
@@ -54,7 +54,7 @@ class Redactor:
         if _PATH.fullmatch(value) and not (is_secret(name, value) and value[0].isalnum()):
             return
         if "://" in value:
-            self.add(*shapes.tokens_in(value), *map(unquote, shapes.tokens_in(value)))
+            self.add(*token_shapes.tokens_in(value), *map(unquote, token_shapes.tokens_in(value)))
         if is_secret(name, value) and not os.path.isabs(value):
             self.add(value)
         elif is_identifier(name, value):
@@ -135,7 +135,7 @@ class Redactor:
             start, end = match.span("value")
             return text[match.start() : start] + stand_in(match["value"]) + text[end : match.end()]
 
-        text = shapes.without_tokens(self.replace(text, stand_in), stand_in)
+        text = token_shapes.without_tokens(self.replace(text, stand_in), stand_in)
         for place in search.PLACES:
             text = place.sub(hide, text)
         return text

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import unquote_plus
 
 from .naming import is_secret
-from .shapes import tokens_in
+from .token_shapes import tokens_in
 
 Pairs = Iterable[tuple[str, str]]
 

@@ -30,7 +30,7 @@ _LAUNCHER_FLAGS |= {"--python", "-p", "--group", "--extra", "--project", "--dire
 
 
 @dataclass(frozen=True)
-class Program:
+class SimpleCommand:
     """One simple command: its words, without the variables before it or its redirections."""
 
     words: tuple[str, ...]
@@ -63,7 +63,7 @@ class Program:
         return None if word.endswith(".py") else word
 
 
-def parse(command: Command | None) -> list[Program]:
+def parse(command: Command | None) -> list[SimpleCommand]:
     """The programs in the order of the line, with those inside `sh -c` in its place."""
     if not command:
         return []
@@ -74,16 +74,16 @@ def parse(command: Command | None) -> list[Program]:
         if inner := _shell_line(words):
             programs += parse(inner)
         elif words:
-            programs.append(Program(tuple(words)))
+            programs.append(SimpleCommand(tuple(words)))
     return programs
 
 
-def of_process(argv: Sequence[str]) -> Program:
+def of_process(argv: Sequence[str]) -> SimpleCommand:
     """The program that a process runs, also from a title like `gunicorn: master [app:app]`."""
     words = [word for word in argv if word]
     if len(words) == 1:
         words = [word.strip("[]:") for word in words[0].split()]
-    return Program(tuple(words))
+    return SimpleCommand(tuple(words))
 
 
 def words(*commands: Command | None) -> list[str]:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ..system import disk, names
 from . import cmdline
-from .cmdline import Program
+from .cmdline import SimpleCommand
 
 # These find the project's app by themselves, and take a command of any package.
 _FRAMEWORK_TOOLS = ("manage.py", "django-admin", "django", "flask", "quart")
@@ -25,7 +25,7 @@ _LOADS_BY_NAME = r"\b(django|flask|import_module|__import__|pkgutil|runpy|pickle
 class OwnCode:
     """The project's files that one program runs. `folder` is where it runs."""
 
-    def __init__(self, program: Program, folder: Path, root: Path) -> None:
+    def __init__(self, program: SimpleCommand, folder: Path, root: Path) -> None:
         self._program, self._folder, self._root = program, folder, root
         self._search = [folder, root, root / "src"]
         self.is_a_framework_tool = "".join(program.main[:1]) in _FRAMEWORK_TOOLS

@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from . import cmdline
-from .cmdline import Command, Program
+from .cmdline import Command, SimpleCommand
 
 _SERVER = r"uvicorn|gunicorn|hypercorn|daphne|granian|waitress(-serve)?|runserver\w*|fastapi"
 # These listen from inside a project too, and a stray HTTP request can upset them.
@@ -60,7 +60,7 @@ def names_another_app(
     return not any(a.endswith(b) or b.endswith(a) for a in theirs for b in ours)
 
 
-def _apps(program: Program) -> set[str]:
+def _apps(program: SimpleCommand) -> set[str]:
     """The modules that are named as the app, or else the scripts."""
     specs = [word for word in program.main if re.fullmatch(_APP, word)]
     specs += cmdline.option(program.main, "--app", "-A")

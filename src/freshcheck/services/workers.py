@@ -17,7 +17,7 @@ from ..config import Config
 from ..protocol import ENV_COMMAND, ENV_TASK
 from ..system import disk
 from . import cmdline, launches, recognition
-from .cmdline import Command, Program
+from .cmdline import Command, SimpleCommand
 from .host import processes
 from .host.processes import ask
 from .own_code import OwnCode
@@ -49,7 +49,7 @@ def library_in(process: psutil.Process) -> str:
     return _library(program, Path(ask(process.cwd) or os.sep))
 
 
-def _library(program: Program, folder: Path) -> str:
+def _library(program: SimpleCommand, folder: Path) -> str:
     for library, pattern in _COMMANDS.items():
         if re.match(pattern, " ".join(program.main)):
             return library

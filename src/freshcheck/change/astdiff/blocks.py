@@ -196,17 +196,17 @@ class Blocks:
         """The branches `gone` stood just before `after[end]`, or last."""
         following = after[min(end, len(after) - 1)]
         if following.test is None:
-            place, block = Anchor.START, "orelse"
+            anchor, block = Anchor.START, "orelse"
         elif end < len(after):
-            place, block = Anchor.BEFORE, ""
+            anchor, block = Anchor.BEFORE, ""
         else:
-            place, block = Anchor.END, "orelse"
+            anchor, block = Anchor.END, "orelse"
         if gone[-1].test is None:  # whatever gets here took one of them
             first = gone[0].node if gone[0].test else gone[0].statements[0]
-            self._missing(first, following.node, place, block)
+            self._missing(first, following.node, anchor, block)
             return
         for branch in gone:
-            self._missing(branch.node, following.node, place, block, ways=[(branch.node, "body")])
+            self._missing(branch.node, following.node, anchor, block, ways=[(branch.node, "body")])
 
     def _runs(self, node: ast.AST) -> bool:
         """Whether the statement can hold a canary."""
@@ -267,33 +267,33 @@ class Blocks:
     ) -> None:
         """The statements `gone` stood just before `after[end]`, or last in the owner's block."""
         if end < len(after):
-            target, place, name = _node(after[end]), Anchor.BEFORE, ""
+            target, anchor, name = _node(after[end]), Anchor.BEFORE, ""
         else:
-            target, place, name = owner, Anchor.END, block
+            target, anchor, name = owner, Anchor.END, block
         running = [item for item in gone if self._runs(_node(item))]
         is_unreachable = end > 0 and isinstance(after[end - 1], EXITS)
         if running and not is_unreachable:
             neighbours = _nodes(after[max(end - 1, 0) : end + 1])
             for item in running:
                 ways = ways_in(_node(item), is_unwrapped=isinstance(item, _Unwrapped))
-                self._missing(_node(item), target, place, name, neighbours, ways)
+                self._missing(_node(item), target, anchor, name, neighbours, ways)
         elif not replaced:
-            self._collector.outside(_nearest_line(target, place, name))
+            self._collector.outside(_nearest_line(target, anchor, name))
 
     def _missing(
         self,
         gone: ast.AST,
         node: ast.AST,
-        place: Anchor,
+        anchor: Anchor,
         block: str = "",
         neighbours: Sequence[ast.AST] | None = None,
         ways: Sequence[Way] = (),
     ) -> None:
         """Note that the old node `gone` is missing at this spot of the new file."""
-        line = _nearest_line(node, place, block)
+        line = _nearest_line(node, anchor, block)
         if self._in_function:
             beside = [node] if neighbours is None else neighbours
-            self._collector.deleted(span(gone)[0], line, (node, place, block), beside, ways)
+            self._collector.deleted(span(gone)[0], line, (node, anchor, block), beside, ways)
         else:
             self._collector.outside(line)
 
@@ -310,10 +310,10 @@ def _is_wrapper(item: _Item) -> bool:
     return type(item).__name__ in _WRAPPERS
 
 
-def _nearest_line(node: ast.AST, place: Anchor, block: str) -> int:
-    if place is Anchor.BEFORE:
+def _nearest_line(node: ast.AST, anchor: Anchor, block: str) -> int:
+    if anchor is Anchor.BEFORE:
         return first_line(node)
     written = getattr(node, block)
     if not written:
         return extent(node)[2]
-    return first_line(written[0]) if place is Anchor.START else extent(written[-1])[2]
+    return first_line(written[0]) if anchor is Anchor.START else extent(written[-1])[2]

@@ -74,7 +74,7 @@ class Collector:
         """
         spot, source = mark(self._path, *at), self._old.line(gone)
         if ways_in:
-            spot = spot._replace(place=Anchor.GONE, block=f"{spot.block} {source}")
+            spot = spot._replace(anchor=Anchor.GONE, block=f"{spot.block} {source}")
         around = (span(beside[0])[0], extent(beside[-1])[2]) if beside else None
         canary = Canary(self._path, line, line, source, spot, deleted=True, around=around)
         old_marks = tuple(mark(self._path, node, Anchor.START, block) for node, block in ways_in)
@@ -116,7 +116,7 @@ class Collector:
             if spot in self._headers:
                 canary = replace(canary, guards=canary.guards + self._guards(spot, marks, spans))
             canaries.append(canary)
-        canaries.sort(key=lambda c: (c.line, c.mark.place is Anchor.END, c.mark.span))
+        canaries.sort(key=lambda c: (c.line, c.mark.anchor is Anchor.END, c.mark.span))
         return FileChange(self._path, tuple(canaries), tuple(sorted(self._outside)))
 
     def _guards(self, own: Mark, marks: list[Mark], spans: list[Span]) -> tuple[Mark, ...]:

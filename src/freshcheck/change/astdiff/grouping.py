@@ -372,7 +372,7 @@ def _keys(nodes: Iterator[ast.AST], canaries: Sequence[Canary]) -> tuple[str, ..
         return ()
     positions = {(type(node).__name__, span(node)): number for number, node in enumerate(nodes)}
     return tuple(
-        f"{positions.get((spot.node, spot.span), spot.span)} {spot.place.value} {spot.block}"
+        f"{positions.get((spot.node, spot.span), spot.span)} {spot.anchor.value} {spot.block}"
         for spot in (canary.mark for canary in canaries)
     )
 

@@ -64,13 +64,13 @@ def extent(node: ast.AST) -> Span:
     return (*span(node)[:2], *span(last)[2:])
 
 
-def mark(path: str, node: ast.AST, place: Anchor = Anchor.BEFORE, block: str = "") -> Mark:
-    return Mark(path, getattr(node, "stands_for", type(node).__name__), span(node), place, block)
+def mark(path: str, node: ast.AST, anchor: Anchor = Anchor.BEFORE, block: str = "") -> Mark:
+    return Mark(path, getattr(node, "stands_for", type(node).__name__), span(node), anchor, block)
 
 
 def stands_before(spot: Mark, statement: ast.AST) -> bool:
     """Whether the mark is on this compound statement itself, and not in one of its blocks."""
-    return spot.span == span(statement) and spot.place not in (Anchor.START, Anchor.END)
+    return spot.span == span(statement) and spot.anchor not in (Anchor.START, Anchor.END)
 
 
 def names_in(node: ast.AST) -> set[str]:

@@ -220,10 +220,10 @@ class _Comparison:
         self,
         start: Position,
         end: Position,
-        place: Anchor = Anchor.BEFORE,
+        anchor: Anchor = Anchor.BEFORE,
         when: When = When.ALWAYS,
     ) -> Canary:
-        mark = Mark(self.path, TEMPLATE, (*start, *end), place, when.value)
+        mark = Mark(self.path, TEMPLATE, (*start, *end), anchor, when.value)
         return Canary(self.path, start[0], end[0], self.new.line(start[0]), mark)
 
 

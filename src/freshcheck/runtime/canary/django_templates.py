@@ -60,8 +60,8 @@ class _Twin:
         if template.source != file.text:
             raise ValueError("the template is old, or a loader has rewritten it")
         self._base, self._template, self._file = base, template, file
-        self._entries = [spot for spot in file.spots if spot.place is Anchor.START]
-        self._waiting = [spot for spot in file.spots if spot.place is not Anchor.START]
+        self._entries = [spot for spot in file.spots if spot.anchor is Anchor.START]
+        self._waiting = [spot for spot in file.spots if spot.anchor is not Anchor.START]
         self._tokens = base.DebugLexer(template.source).tokenize()
         engine = template.engine
         self._parser = base.Parser(
@@ -102,12 +102,12 @@ class _Twin:
         nodelist.extend(map(self._canary, self._take(stop, stop + 1, When.ALWAYS)))
         return nodelist
 
-    def _take(self, start: int, end: int, when: When, place: Anchor = Anchor.BEFORE) -> list[Spot]:
+    def _take(self, start: int, end: int, when: When, anchor: Anchor = Anchor.BEFORE) -> list[Spot]:
         """Remove from the waiting spots those in this range, and return them."""
         found = [
             spot
             for spot in self._waiting
-            if start <= spot.start < end and spot.when is when and spot.place is place
+            if start <= spot.start < end and spot.when is when and spot.anchor is anchor
         ]
         if found:
             self._waiting = [spot for spot in self._waiting if spot not in found]
@@ -129,7 +129,7 @@ class _Twin:
 
     def _mark_conditions(self, node: Any, start: int, end: int) -> None:
         """Put canaries on the marked operands of an `if` and its `elif`s."""
-        if not any(s.place is Anchor.AROUND and start <= s.start < end for s in self._waiting):
+        if not any(s.anchor is Anchor.AROUND and start <= s.start < end for s in self._waiting):
             return
         tags, depth = [], 0
         for token in self._tokens:

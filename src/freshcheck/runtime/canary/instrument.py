@@ -31,11 +31,11 @@ def instrument(source: bytes, filename: str, marks: Mapping[int, Mark]) -> CodeT
         tree = ast.parse(source, filename)
         wrappers: dict[ast.AST, ast.expr] = {}
         spots = _find(tree, marks)
-        in_statements = {i: s.node for i, s in spots.items() if marks[i].place in _IN_A_STATEMENT}
+        in_statements = {i: s.node for i, s in spots.items() if marks[i].anchor in _IN_A_STATEMENT}
         watched = _statements_holding(tree, in_statements)
         for index, spot in spots.items():
-            if marks[index].place in (Anchor.AROUND, Anchor.AFTER, Anchor.READ):
-                _wrap(index, marks[index].place, spot, wrappers)
+            if marks[index].anchor in (Anchor.AROUND, Anchor.AFTER, Anchor.READ):
+                _wrap(index, marks[index].anchor, spot, wrappers)
             else:
                 _place(index, marks[index], spot)
         for statement, table in watched.items():
@@ -114,34 +114,34 @@ def _find(tree: ast.Module, marks: Mapping[int, Mark]) -> dict[int, _Slot]:
 
 def _place(index: int, mark: Mark, spot: _Slot) -> None:
     """Put in the canary of a mark that is before a statement, or first or last in a block."""
-    if mark.place is Anchor.BEFORE:
+    if mark.anchor is Anchor.BEFORE:
         if isinstance(spot.node, (ast.stmt, ast.excepthandler, ast.match_case)):
             position = getattr(spot.parent, spot.field).index(spot.node)
             _insert(index, spot.parent, spot.field, position, spot.node)
     elif isinstance(block := getattr(spot.node, mark.block, None), list):
-        if mark.place is Anchor.START:
+        if mark.anchor is Anchor.START:
             _insert(index, spot.node, mark.block, 0, block[0] if block else spot.node)
         else:
             beside = block[-1] if block and _has_a_line(block[-1]) else spot.node
             _insert(index, spot.node, mark.block, len(block), beside)
 
 
-def _wrap(index: int, place: Anchor, spot: _Slot, wrappers: dict[ast.AST, ast.expr]) -> None:
+def _wrap(index: int, anchor: Anchor, spot: _Slot, wrappers: dict[ast.AST, ast.expr]) -> None:
     """Make it `fire() or node`, `(node, fire())[0]` or `read(index, node)`.
 
     `wrappers` has what stands in each node's place.
     """
-    if place is Anchor.READ and isinstance(spot.node, ast.Attribute):
+    if anchor is Anchor.READ and isinstance(spot.node, ast.Attribute):
         owner = next((n for n, w in wrappers.items() if w is spot.node.value), spot.node.value)
         spot = _Slot(owner, spot.node, "value")
     if not isinstance(spot.node, ast.expr):
         return
     inner, call = wrappers.get(spot.node, spot.node), _at(spot.node, _call(index))
     outer: ast.expr = ast.BoolOp(ast.Or(), [call, inner])
-    if place is Anchor.AFTER:
+    if anchor is Anchor.AFTER:
         both = ast.copy_location(ast.Tuple([inner, call], ast.Load()), inner)
         outer = ast.Subscript(both, _at(inner, ast.Constant(0)), ast.Load())
-    elif place is Anchor.READ:
+    elif anchor is Anchor.READ:
         outer = reading = _at(spot.node, _call(index, READ))
         reading.args.append(inner)
     wrappers[spot.node] = ast.copy_location(outer, inner)

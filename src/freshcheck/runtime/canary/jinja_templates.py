@@ -158,7 +158,7 @@ def _marked_tokens(environment: Any, file: MarkedTemplate) -> list[Token]:
     text = file.text or ""
     # At one end tag, a new `else` comes after the other canaries.
     in_order = sorted(enumerate(file.spots), key=lambda pair: pair[1].when is When.NO_BRANCH)
-    waiting = {index: spot for index, spot in in_order if spot.place is not Anchor.START}
+    waiting = {index: spot for index, spot in in_order if spot.anchor is not Anchor.START}
     closing: list[int] = []  # where the marked operands end
     tokens: list[Token] = []
     line, end = 1, 0
@@ -168,10 +168,10 @@ def _marked_tokens(environment: Any, file: MarkedTemplate) -> list[Token]:
         for index, spot in list(waiting.items()):
             if not start <= spot.start < end:
                 continue
-            if spot.place is Anchor.AROUND and kind not in ("data", "comment"):
+            if spot.anchor is Anchor.AROUND and kind not in ("data", "comment"):
                 tokens += [(line, "operator", "("), *_names(line, f"{_NAME}{index}", "or")]
                 closing.append(spot.end)
-            elif spot.place is Anchor.BEFORE and (kind == "data" or kind in _OPENERS):
+            elif spot.anchor is Anchor.BEFORE and (kind == "data" or kind in _OPENERS):
                 tokens += _statement(line, index, spot)
             else:
                 continue
@@ -179,7 +179,7 @@ def _marked_tokens(environment: Any, file: MarkedTemplate) -> list[Token]:
         tokens.append((line, kind, value))
         tokens += [(line, "operator", ")")] * closing.count(end if value else -1)
     for index, spot in waiting.items():
-        if spot.place is Anchor.BEFORE and spot.start >= end:
+        if spot.anchor is Anchor.BEFORE and spot.start >= end:
             tokens += _statement(line, index, spot)
         else:
             file.lost.add(spot.number)
@@ -241,7 +241,7 @@ def _insert_calls(module: ast.Module, spots: list[Spot]) -> set[int]:
             owners.append(node.name)
             self.generic_visit(node)
             owners.pop()
-            entries = (call(spot, node) for spot in spots if spot.place is Anchor.START)
+            entries = (call(spot, node) for spot in spots if spot.anchor is Anchor.START)
             node.body[:0] = [ast.copy_location(ast.Expr(each), node) for each in entries]
             return node
 

@@ -102,7 +102,7 @@ class ReadCanaries:
         for number, mark in marks.items():
             if mark.node == FILE:
                 self.files[os.path.realpath(zones.absolute(mark.path))] = number
-            elif mark.place is Anchor.READ:
+            elif mark.anchor is Anchor.READ:
                 self.declared[number] = _Declared(mark, zones)
                 if mark.node == SETTING:
                     self._settings.setdefault(self.declared[number].name, []).append(number)

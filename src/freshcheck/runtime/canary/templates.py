@@ -24,7 +24,7 @@ class Spot(NamedTuple):
     number: int  # what its canary passes to `tracing.fire`
     start: int
     end: int
-    place: Anchor
+    anchor: Anchor
     when: When
 
 
@@ -87,4 +87,4 @@ def _spots(text: str, marks: Mapping[int, Mark]) -> Iterator[Spot]:
         line, column, end_line, end_column = mark.span
         if When(mark.block) is not When.UNKNOWN:
             start, end = starts[line - 1] + column, starts[end_line - 1] + end_column
-            yield Spot(number, start, end, mark.place, When(mark.block))
+            yield Spot(number, start, end, mark.anchor, When(mark.block))

@@ -15,7 +15,7 @@ from ...system.globs import Patterns
 from .. import locking, service_group
 from ..server_options import Restart, ServerOptions
 from ..service_group import ServiceGroup
-from .changes import Changes
+from .signatures import Signatures
 
 _PAUSE = 0.3
 
@@ -38,14 +38,14 @@ def supervising(
         group.start(ServerOptions(restart), stays=True, owner=ourselves)
         return group
 
-    def keep_fresh(group: ServiceGroup, changes: Changes) -> None:
+    def keep_fresh(group: ServiceGroup, signatures: Signatures) -> None:
         """A change is only a cue to ask the services, whose ledgers say if it concerns them."""
         _report_boot(group, say)
         pause = _PAUSE
-        with contextlib.closing(changes):
+        with contextlib.closing(signatures):
             while watch and not over.wait(pause):
                 began = time.monotonic()
-                moved = changes.moved()
+                moved = signatures.moved()
                 pause = max(_PAUSE, 20 * (time.monotonic() - began))
                 if moved:
                     restart_stale()
@@ -57,9 +57,9 @@ def supervising(
             _report_boot(group, say)
 
     try:
-        changes = Changes(str(config.root), Patterns(config.ignore))
+        signatures = Signatures(str(config.root), Patterns(config.ignore))
         group = ServiceGroup(config) if in_background else start(Restart.ALWAYS)
-        threading.Thread(target=keep_fresh, args=(group, changes), daemon=True).start()
+        threading.Thread(target=keep_fresh, args=(group, signatures), daemon=True).start()
         say(f"started {', '.join(config.service_commands)}; see `freshcheck logs NAME`")
         yield
     finally:

@@ -25,7 +25,7 @@ from ..launches import Launch
 from ..ownership import Server
 from ..state import outside
 from ..state.hello import Hello, ask, hello
-from .changes import Changes
+from .signatures import Signatures
 
 # An editor saves in several steps, and a checkout writes many files.
 _QUIET = 0.03
@@ -48,8 +48,8 @@ class Watch:
         self.is_up = self.is_broken = False
         self._report: Report | None = None
         self._taken: set[str] = set()
-        self._changes = Changes(self._root, Patterns(config.ignore))
-        self._changes.follow(self._beyond_the_walk())
+        self._signatures = Signatures(self._root, Patterns(config.ignore))
+        self._signatures.follow(self._beyond_the_walk())
         self._unjudged: set[str] = set()  # moved or newly followed, and not yet put to the ledger
         self._disturbed: set[str] = set()  # moved since the launch
         self._stirred = threading.Event()
@@ -78,7 +78,7 @@ class Watch:
 
     def close(self) -> None:
         self._observer.stop()
-        self._changes.close()
+        self._signatures.close()
 
     def starting(self, backend: str | None) -> None:
         """Call as a server is launched, whose tree is the one that is on the disk now."""
@@ -121,10 +121,10 @@ class Watch:
         """Compare the files with the last look, and note those that have moved."""
         self._stirred.clear()
         began = time.monotonic()
-        moved = self._changes.moved()
+        moved = self._signatures.moved()
         self._unjudged.update(moved)
         self._disturbed.update(path for path in moved if not self._is_noise(path))
-        tops = (f for f in self._changes.folders if os.path.dirname(f) == self._root)
+        tops = (f for f in self._signatures.folders if os.path.dirname(f) == self._root)
         if moved or not self._next_look:
             self._follow_all(tops)
         # Where each look takes in the whole tree, an idle watcher must not keep a core busy.
@@ -148,7 +148,7 @@ class Watch:
         """Follow the inputs that the report names."""
         self._report = report
         self._taken = {self._absolute(each.path) for each in report.inputs} if report else set()
-        new = self._changes.follow([*self._taken, *self._site_packages()])
+        new = self._signatures.follow([*self._taken, *self._site_packages()])
         self._unjudged.update(new)
         outer = {os.path.dirname(path) for path in new if not path.startswith(self._root)}
         self._follow_all(outer, deep=False)

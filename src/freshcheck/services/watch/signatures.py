@@ -15,7 +15,7 @@ from ...system import disk, inotify, names, walk
 from ...system.globs import Patterns
 
 
-class Changes:
+class Signatures:
     """The signatures of the project's files at the last look. All paths are absolute."""
 
     def __init__(self, root: str, ignore: Patterns) -> None:
