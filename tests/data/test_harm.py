@@ -485,3 +485,94 @@ def test_shared_memory_and_signals_serve_only_its_own_processes(machine):
         assert os.path.exists(cache.name)
     assert run.out == "sum 3\ntimeout 124\n", run
     assert f"refused the deletion of {cache.name}. " in said(run), run
+
+
+KEEPING_IN_MEMORY = """
+    import contextlib, sys, tempfile
+
+    print(tempfile.mkstemp(dir="/dev/shm")[1])
+    with contextlib.suppress(PermissionError):
+        open(sys.argv[1], "w").close()
+"""
+
+
+@pytest.mark.parametrize("machine", ["linux", "hook-alone"], indirect=True)
+def test_nothing_is_left_in_shared_memory_for_the_dev_server(machine):
+    cache = f"/dev/shm/shop-{os.getpid()}"
+    machine.write({"keep.py": KEEPING_IN_MEMORY}).commit()
+    run = machine.freshcheck("exec", "--sandbox", "--no-server", "--", "python", "keep.py", cache)
+    assert f"refused a write to {cache}. " in said(run), run
+    assert run.out.startswith("/dev/shm/") and not os.path.exists(run.out.strip())
+    assert not os.path.exists(cache)
+
+
+CACHED = """
+    import contextlib, pathlib
+    from flask import Flask
+
+    app = Flask(__name__)
+    cache = pathlib.Path({file!r})
+
+    def total():
+        return "old"
+
+    @app.get("/value")
+    def value():
+        if cache.exists():
+            return {{"value": cache.read_text()}}
+        with contextlib.suppress(OSError):
+            cache.write_text(total())
+        return {{"value": total()}}
+"""
+
+
+@pytest.mark.parametrize("is_allowed", [False, True])
+def test_the_old_code_does_not_answer_from_the_new_codes_cache(machine, is_allowed):
+    file = machine.beside("cache").root / "total"
+    allowed = [str(file.parent)] * is_allowed
+    flask(machine, CACHED.format(file=str(file)), sandbox_allow=allowed)
+    machine.edit("app.py", '"old"', '"newer"')
+    run = machine.probe("/value", "--unchanged", "$.value")
+    assert run.verdict == UNPROVEN and f"The old code read {file}" in run.out, run
+
+
+def test_the_old_code_may_read_what_it_has_written_itself(project):
+    file = project.beside("exports").root / "total"
+    app = CACHED.format(file=str(file)).replace("cache.exists()", "cache.write_text(total())")
+    flask(project, app, sandbox_allow=[str(file.parent)]).edit("app.py", '"old"', '"newer"')
+    run = project.probe("/value", "--changed", "$.value")
+    assert run.verdict == VERIFIED, run
+
+
+QUIET_LOSSES = """
+    import redis
+    from flask import Flask
+
+    app = Flask(__name__)
+    log = open("audit.log", "a")
+
+    def answer():
+        return {"value": "old"}
+
+    @app.get("/append")
+    def append():
+        print("asked", file=log, flush=True)
+        return answer()
+
+    @app.get("/rotate")
+    def rotate():
+        log.truncate(0)
+        return answer()
+
+    @app.get("/next")
+    def next_in_line():
+        redis.Redis.from_url(URL).lpop("waiting")
+        return answer()
+"""
+
+
+def test_a_get_that_cuts_a_log_or_uses_redis_gets_a_sandboxed_probe(project, redis_url):
+    flask(project, QUIET_LOSSES.replace("URL", repr(redis_url)), "*.log\n").edit("app.py")
+    run = project.write({"audit.log": "a year of entries"}).freshcheck("diff", "--json")
+    is_sandboxed = {each["path"]: "--sandbox" in each["probe"] for each in run.json["requests"]}
+    assert is_sandboxed == {"/append": False, "/rotate": True, "/next": True}, run

@@ -42,7 +42,7 @@ def offered(permissions, question, *details):
         ((), "/tmp/a.log", "change", "/tmp/a.log"),
         ((), "/srv/code/shop/.git/index.lock", "change", ""),
         ((), "/usr", "mkdir", None),
-        ((), "/dev/shm/sem.new", "change", None),
+        ((), "/dev/shm/sem.new", "create", None),
         ((), "/dev/shm/cache", "mkdir", "/dev/shm/cache/"),
         ((), "/dev/shm/cache/a", "change", "/dev/shm/cache/"),
         ((), "/srv/uploads/missing", "remove", None),

@@ -25,7 +25,8 @@ from ..errors import UsageError
 from ..protocol import ENV_SANDBOX, ticks
 from ..services.host import linux, ports, processes
 from ..services.host.seccomp import Attempt, Signal, Write
-from ..system import disk, hosts
+from ..system import hosts
+from . import shared_memory
 
 _HOST_AND_PORT = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:/\s]+))(?::(?P<port>\d+))?")
 # System libraries ask these for the names of hosts and users and for UUIDs, or log to them.
@@ -35,7 +36,6 @@ _SYSTEM_SOCKETS = (
 )
 # System libraries keep a cache or a counter here, and do without it for any user but root.
 _SYSTEM_CACHES = ("/var/lib/libuuid/", "/var/cache/fontconfig/")
-_SHARED_MEMORY = Path("/dev/shm")
 _DNS = 53
 
 
@@ -145,7 +145,8 @@ class Permissions:
         self.own_ports: set[int] = set()  # on which the command listens for the sandbox
         self._root, self._own_folders = config.root, own_folders
         self._resolved: dict[str, str] = {}  # the allowed name that each address stands for
-        self._others_memory = disk.names_in(str(_SHARED_MEMORY))
+        self.memory = shared_memory.SharedMemory()
+        self.written: set[str] = set()  # the real files that `sandbox-allow` has let it write
         self._databases: dict[int | str, str] = {}  # the kind, by port and by socket's name
 
     def close_database(self, kind: str, port: int, socket_name: str) -> None:
@@ -165,15 +166,18 @@ class Permissions:
         if any(Path(path).is_relative_to(folder) for folder in self._writable):
             return
         exists = os.path.lexists(path)
-        if (action == "mkdir" and exists) or (action == "remove" and not exists):
+        if (action in ("mkdir", "create") and exists) or (action == "remove" and not exists):
             return  # it fails by itself
         if "__pycache__" in Path(path).parts or path.startswith(_SYSTEM_CACHES):
             raise RefusedError("The sandbox writes no cache here.")  # the app goes on without it
-        if action != "mkdir" and self._is_own_memory(Path(path)):
+        if action == "create":
+            self.memory.claim(Path(path))
+        if self.memory.holds(Path(path)):
             return
         path = self._unmoved(path)
         if entry := self.allowed.entry_for(Path(path)):
             self.uses.append(entry)
+            self.written.add(path)
             return
         if _is_out_of_reach(Path(path)):  # it fails outside a sandbox too
             raise RefusedError(os.strerror(errno.EACCES))
@@ -184,7 +188,7 @@ class Permissions:
             Path.home(),
             Path("/tmp"),
             Path(tempfile.gettempdir()),
-            _SHARED_MEMORY,
+            shared_memory.FOLDER,
         )
         if action == "mkdir":
             entry = f"{path}/"
@@ -196,10 +200,6 @@ class Permissions:
             entry = ""
         what = "the deletion of" if action == "remove" else "a write to"
         raise self.refuse(f"{what} {path}", entry)
-
-    def _is_own_memory(self, path: Path) -> bool:
-        """`multiprocessing` needs new files in /dev/shm. What was there already is another's."""
-        return path.parent == _SHARED_MEMORY and path.name not in self._others_memory
 
     def require_lookup(self, host: str, port: int | None) -> None:
         """A refused name is not even looked up."""

@@ -13,7 +13,7 @@ import os
 import socket
 import subprocess
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +21,13 @@ from .. import protocol, state
 from ..change.versions import Version
 from ..config import Config
 from ..errors import NoSandboxError, UsageError
+from ..services import commands
 from ..services.host import processes, spawning
 from ..services.host.jail import Jail
 from ..services.launches import BOOTSTRAP
 from ..system import envfiles, hosts, mailbox, store
-from . import mail, redis, sqlite
+from . import environments, mail, redis
+from .footprint import FileFootprint
 from .mysql_side import MysqlSide
 from .originals import Originals
 from .permissions import Permissions, RefusedError
@@ -34,15 +36,27 @@ from .tree_copy import TreeCopy, remove_folder
 
 
 class Sandbox:
-    """Without `refuses`, as under `--no-sandbox`, it copies what it can and shares the rest."""
+    """Without `refuses`, as under `--no-sandbox`, it copies what it can and shares the rest.
 
-    def __init__(self, config: Config, originals: Originals, *, refuses: bool = True) -> None:
+    For old code, `old_as_of` is when the run began. It may read nothing that others wrote later.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        originals: Originals,
+        *,
+        refuses: bool = True,
+        old_as_of: float | None = None,
+    ) -> None:
         self._config, self._originals, self._refuses = config, originals, refuses
+        self._old_as_of = old_as_of
         #: For sockets, whose paths have to be short, and for temporary files.
         self.folder = originals.new_path()
         #: For the copy of the tree, and for whatever else is large.
         self.storage = originals.storage / self.folder.name
         self.tree = TreeCopy(config.root, self.storage / "tree")
+        self._scripts = self.folder / "bin"
         self._bytecode = state.folder(config.root, "__pycache__").resolve()  # of packages
         self._writable = [
             self._bytecode,
@@ -66,6 +80,8 @@ class Sandbox:
         self._postgres = PostgresSide(originals, self.folder, self.permissions.refuse)
         self._mysql = MysqlSide(originals.mysql, config.root, self.folder, self.storage)
         self._redis: dict[str, Any] = {}
+        self._redis_requests = 0
+        self._file_footprint = FileFootprint(self.tree.top, self.storage / "data")
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """`env`, so that a process which is started with it is started in this sandbox."""
@@ -106,7 +122,9 @@ class Sandbox:
             self.tree.make(versions, copy_database, self._config.sandbox_max_mb)
             for folder in (self.folder, self.folder / "tmp", self.storage / "data"):
                 folder.mkdir()
-            self._make_cache()
+            environments.link_poetrys_folder(self._real_cache(), self.storage / "cache")
+            path = commands.environment(self._config)["PATH"]
+            environments.write_scripts(self._scripts, path, self.tree.real_top, self.tree.top)
             store.blind("")  # makes the user's key, which a process in here could not
             if self._refuses:
                 allowed = self.permissions.allowed
@@ -129,21 +147,23 @@ class Sandbox:
                 self._files.clear()
                 self._redis.clear()
                 self.mail.clear()
+                self.permissions.memory.clear()
                 remove_folder(self.storage)
                 remove_folder(self.folder)
 
     def footprint(self) -> object:
         """A value that changes when the app writes, sends or reaches for anything but a log.
 
-        It also changes when the app leaves a new process running, which may write later.
+        It also changes when the app leaves a new process running, which may write later, and when a
+        request uses Redis. That is empty here, so it does not show what the real one would lose.
         """
         attempts = len(self.mail) + len(self.permissions.refusals) + len(self.permissions.uses)
-        files = (*_signatures(self.tree.top), *_signatures(self.storage / "data"))
+        files = self._file_footprint.take()
         with self._lock:
             writes = self._postgres.writes() + self._mysql.writes()
         found = processes.with_variable(protocol.ENV_SANDBOX)
         running = frozenset(process.pid for process, env in found if self.holds(env))
-        return attempts, frozenset(files), writes, running
+        return attempts, files, writes, self._redis_requests, running
 
     def real_database(self, copy: str) -> str:
         """The SQLite file that this one stands in for."""
@@ -151,13 +171,6 @@ class Sandbox:
 
     def _real_cache(self) -> Path:
         return Path(self._config.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve()
-
-    def _make_cache(self) -> None:
-        """Poetry keeps its virtual environments in the user's cache."""
-        environments = Path("pypoetry", "virtualenvs")
-        (self.storage / "cache" / environments.parent).mkdir(parents=True)
-        if (self._real_cache() / environments).is_dir():
-            (self.storage / "cache" / environments).symlink_to(self._real_cache() / environments)
 
     def _start(
         self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], **options: Any
@@ -175,6 +188,8 @@ class Sandbox:
         moved[protocol.ENV_ORIGINAL] = str(self._config.root)
         if protocol.ENV_DOTENV in moved:
             moved[protocol.ENV_DOTENV] = envfiles.at_launch(str(self.tree.root))
+        if self._scripts.exists():
+            moved["PATH"] = os.pathsep.join([str(self._scripts), *os.get_exec_path(moved)])
         # Left to itself, uv would point the shared environment's editable install at the copy.
         moved["UV_NO_SYNC"] = "1"
         moved["GIT_OPTIONAL_LOCKS"] = "0"  # or `git status` would try to write the real index
@@ -204,7 +219,9 @@ class Sandbox:
             "postgres": self._postgres_relay,
             "mysql": self._private_mysql,
             "redis": self._private_redis,
+            "redis_request": self._note_redis_request,
             "mail": self._catch,
+            "later_file": self._require_own_writing,
             "write": permissions.require_write,
             "lookup": permissions.require_lookup,
             "addresses": permissions.note_addresses,
@@ -231,6 +248,11 @@ class Sandbox:
             "holds_connections": bool(self._jail and self._jail.holds_connections),
             "own_folders": [str(folder) for folder in self._writable],
             "bytecode": str(self._bytecode),
+            "old_as_of": self._old_as_of,
+            "state_folders": [
+                os.path.realpath(each)
+                for each in (state.location(self._config.root), store.user_folder())
+            ],
             "real_top": str(self.tree.real_top),
             "top": str(self.tree.top),
             "root": str(self.tree.root),
@@ -291,23 +313,19 @@ class Sandbox:
             self._redis = {"path": str(path), "port": port}
         return self._redis
 
+    def _note_redis_request(self) -> None:
+        self._redis_requests += 1
+
+    def _require_own_writing(self, path: str) -> None:
+        """`path` lies outside the copies, and was written after the run began."""
+        if path not in self.permissions.written and not self.permissions.memory.holds(Path(path)):
+            raise UsageError(
+                f"The old code read {path}, which the new code may have written during this run.",
+                next="Have the app keep that file in the project, where each side has its own.",
+            )
+
     def _catch(self, recipients: list[str], content: str) -> None:
         self.mail.append(mail.as_json(recipients, content.encode("latin-1")))
-
-
-def _signatures(folder: Path | str) -> Iterator[tuple[str, int, int]]:
-    """The path, size and time of each file, but for those that a mere read may write."""
-    with contextlib.suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.name in ("__pycache__", protocol.STATE_FOLDER) or entry.name.endswith(".log"):
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                yield from _signatures(entry.path)
-                continue
-            with contextlib.suppress(OSError):
-                status = entry.stat(follow_symlinks=False)
-                if not sqlite.is_left_by_a_reader(entry.name, status.st_size):
-                    yield entry.path, status.st_size, status.st_mtime_ns
 
 
 def _as_failure(error: Exception) -> NoSandboxError:

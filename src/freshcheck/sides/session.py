@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -44,6 +45,7 @@ class DataSession(Session):
         self._side_notes: dict[str, None] = {}
         self._early: dict[Hashable, tuple[Side, contextlib.ExitStack]] = {}
         self._python: Recipe | None = None
+        self._began = time.time()
         self._copies = contextlib.ExitStack()
         if options.is_sandboxed(config):
             _require_a_private_server(config, options)
@@ -109,7 +111,8 @@ class DataSession(Session):
                 source = _open(Originals(self.real_config, empty=empty), stack)
             stack.callback(self.resume_if_it_stays)
             refuses = not self.options.accepts_real_data
-            side = Side(self, self.real_config, source, versions, refuses=refuses)
+            as_of = self._began if versions else None
+            side = Side(self, self.real_config, source, versions, refuses=refuses, old_as_of=as_of)
             return stack.enter_context(side), stack.pop_all()
 
     def serve_beside(self, side: Side) -> Server:

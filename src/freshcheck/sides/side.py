@@ -51,12 +51,13 @@ class Side:
         versions: Mapping[str, Version],
         *,
         refuses: bool = True,
+        old_as_of: float | None = None,
     ) -> None:
         from ..data.sandbox import Sandbox  # slow to import, and most probes have no side
 
         self._session, self._real_config = session, config
         self._originals, self._versions = originals, versions
-        self.sandbox = Sandbox(config, originals, refuses=refuses)
+        self.sandbox = Sandbox(config, originals, refuses=refuses, old_as_of=old_as_of)
         #: With these settings, whatever is started or asked is this side's.
         self.config = replace(
             config, environ=self.sandbox.environment(config.environ), copy=self.sandbox.tree.root

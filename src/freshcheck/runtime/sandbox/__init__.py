@@ -15,6 +15,7 @@ from typing import Any
 from ..import_hooks import Patch, when_imported
 from . import (
     files,
+    later_files,
     mail,
     mysql,
     network,
@@ -37,6 +38,10 @@ def install() -> None:
         return
     packages.keep_bytecode_in(rules["bytecode"])
     files.guard_writes(rules["own_folders"])
+    if rules["old_as_of"]:
+        later_files.guard_reads(
+            rules["old_as_of"], [*rules["own_folders"], *rules["state_folders"]]
+        )
     sqlite.guard_other_ways(is_held_by_the_kernel=rules["holds_files"])
     network.guard()
     _patch_all({"uvloop": network.patch_uvloop})

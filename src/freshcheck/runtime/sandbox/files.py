@@ -16,6 +16,7 @@ from ..observe.lookups import beneath
 from .line import SandboxError, ask
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_EXCLUSIVE = os.O_CREAT | os.O_EXCL
 #: For each event: what it does, and where it has each name and that name's `dir_fd`.
 _EVENTS: dict[str, tuple[Any, ...]] = {
     "open": ("change", (0, None)),
@@ -45,6 +46,8 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
     if event not in _EVENTS or (event == "open" and not args[2] & _WRITING) or guard.thread.busy:
         return
     action, *places = _EVENTS[event]
+    if event == "open" and args[2] & _EXCLUSIVE == _EXCLUSIVE:
+        action = "create"
     for name, descriptor in places:
         guard.thread.busy = True  # what is looked up here is no input of the app's
         try:

@@ -6,6 +6,7 @@ import functools
 from typing import Any
 
 from ..import_hooks import Patches
+from ..ledger import requests
 from .line import ask
 
 
@@ -26,7 +27,25 @@ def _redirect(kind: Any) -> None:
     kind.__init__ = init
 
 
+def _report_requests(kind: Any) -> None:
+    original = kind.send_packed_command
+    reported = None
+
+    @functools.wraps(original)
+    def send(*args: Any, **kwargs: Any) -> Any:
+        nonlocal reported
+        request = requests.current(pooled=True)
+        if request and request is not reported:
+            reported = request
+            ask("redis_request")
+        return original(*args, **kwargs)
+
+    kind.send_packed_command = send
+
+
 def _patch(module: Any) -> None:
+    _report_requests(module.Connection)
+    _report_requests(module.UnixDomainSocketConnection)
     _redirect(module.Connection)
     _redirect(module.UnixDomainSocketConnection)
 

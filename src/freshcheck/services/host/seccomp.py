@@ -42,7 +42,9 @@ class Write(NamedTuple):
     """What a process is about to change."""
 
     path: str  # the real one
-    action: str  # "change", "replace", "remove" or "mkdir"; only the first follows a link
+    #: "change", "replace", "remove", "mkdir", or "create", which fails if the name is taken. Only
+    #: the first follows a link.
+    action: str
 
 
 class Signal(NamedTuple):
@@ -86,6 +88,8 @@ _CALLS = {
     "rename": _Call(82, None, "replace", (0, 1)),
     "renameat": _Call(264, 38, "replace", (1, 3), is_at=True),
     "renameat2": _Call(316, 276, "replace", (1, 3), is_at=True),
+    "link": _Call(86, None, "create", (1,)),
+    "linkat": _Call(265, 37, "create", (3,), is_at=True),
     "unlink": _Call(87, None, "remove", (0,)),
     "unlinkat": _Call(263, 35, "remove", (1,), is_at=True),
     "rmdir": _Call(84, None, "remove", (0,)),
@@ -104,6 +108,7 @@ _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _NOTICE = struct.Struct("=QI4xi12x6Q")  # id, thread, system call, arguments
 _RESPONSE = struct.Struct("=Q8xiI")  # id, error, flags
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_EXCLUSIVE = os.O_CREAT | os.O_EXCL
 _LONGEST_PATH = 4096
 
 #: An operation, how many steps to skip if it is true and if it is false, and its operand.
@@ -229,11 +234,13 @@ def _connections(thread: int, heard: _Call, arguments: Sequence[int]) -> Iterato
 
 
 def _writes(thread: int, heard: _Call, arguments: Sequence[int]) -> Iterator[Write]:
+    is_exclusive = heard.flags is not None and arguments[heard.flags] & _EXCLUSIVE == _EXCLUSIVE
+    action = "create" if is_exclusive else heard.action
     for position in heard.paths:
         if not arguments[position]:  # it is about a file that is open already
             continue
         name = os.fsdecode(_memory(thread, arguments[position], _LONGEST_PATH).partition(b"\0")[0])
         descriptor = ctypes.c_int(arguments[position - 1]).value if heard.is_at else -1
         start = f"/proc/{thread}/cwd" if descriptor < 0 else f"/proc/{thread}/fd/{descriptor}"
-        if path := disk.written_path(name, start, follows=heard.action == "change"):
-            yield Write(path, heard.action)
+        if path := disk.written_path(name, start, follows=action == "change"):
+            yield Write(path, action)
