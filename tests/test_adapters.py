@@ -229,4 +229,5 @@ def test_what_runs_in_the_server_imports_only_the_standard_library():
         and name.split(".")[:2] not in (["freshcheck", guest] for guest in GUESTS)
     }
 
-    assert foreign == {("django.py", "django"), ("django.py", "asgiref")}
+    # `installs.py` does without `tomli` if the app's Python 3.10 lacks it.
+    assert foreign == {("django.py", "django"), ("django.py", "asgiref"), ("installs.py", "tomli")}

@@ -15,6 +15,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 
 SCRIPT = os.path.join(os.path.dirname(sys.executable), "freshcheck")
 # What runs in the app's process, or takes long to import for the few tests that need it.
@@ -101,6 +102,7 @@ def _become_the_command(channel):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
+    time.tzset()
     sys.argv = [SCRIPT, *args]
 
 

@@ -116,9 +116,19 @@ def test_a_mask_leaves_out_what_it_selects(subject, mask, expected):
     assert judge(subject, before, after, mask) == expected
 
 
-def test_a_css_mask_leaves_elements_out_of_a_page():
+def test_a_word_that_varies_by_itself_hides_no_change_in_a_page():
     before, after = (
-        answers(*(b"<p>%b<i><i>%d</i></i><input value=%d>" % (word, n, n) for n in (1, 2)))
+        answers(*(b"<p>%b<input value=%d>" % (word, n) for n in (1, 2)))
+        for word in (b"old", b"new")
+    )
+    assert judge("body", before, after) == "changed"
+    assert judge("body", before, before) == "unchanged"
+
+
+def test_a_css_mask_leaves_elements_out_of_a_page():
+    page = b"<p>%b<i><i>%b</i></i><input value='%b'>"
+    before, after = (
+        answers(*(page % (word, noise, noise) for noise in (b"one", b"two words")))
         for word in (b"old", b"new")
     )
     assert judge("body", before, after, "css i") == "inconclusive"

@@ -85,7 +85,7 @@ def test_a_process_that_has_served_is_replaced(project, boots, server):
     assert run.json["after"]["stamp"]["boot"] != used
 
 
-def test_a_flip_uses_the_process_that_the_edit_started(project, boots):
+def test_a_probe_of_a_constant_uses_the_process_that_the_edit_started(project, boots):
     project.app("wsgiref", LOGIC.replace('"old"', "VALUE") + '    VALUE = "old"\n')
     running = project.commit().up("--watch")
     edit_and_boot(project, boots)
@@ -93,7 +93,7 @@ def test_a_flip_uses_the_process_that_the_edit_started(project, boots):
 
     run = project.probe(*NEWER)
 
-    assert (run.verdict, run.json["ground"]) == (VERIFIED, "flipped")
+    assert (run.verdict, run.json["ground"]) == (VERIFIED, "used")
     assert running.get().headers["Freshcheck-Boot"] == clean
 
 
