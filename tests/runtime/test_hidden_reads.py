@@ -49,6 +49,98 @@ def test_a_file_that_the_boot_hands_to_a_program(project):
     assert seen(server) == (False, "unknown")
 
 
+NAMED = {
+    "menu.xml": ("<a>old</a>", "from lxml import etree\nV = etree.parse(NAME).getroot().text"),
+    "prices.csv": ("a\nold\n", "import duckdb\nV = str(duckdb.read_csv(NAME).fetchall())"),
+}
+
+
+@pytest.mark.parametrize("name", NAMED)
+def test_a_file_that_the_boot_names_to_c_code(project, serve, name):
+    content, logic = NAMED[name]
+    project.write({name: content, "other.csv": "old"})
+    server = serve(f"NAME = {name!r}\n{logic}\nvalue = lambda _: {{'value': V}}")
+    assert seen(server) == (False, "fresh")
+    project.edit(name)
+    assert (seen(server), server.get().files) == ((False, "unknown"), name)
+
+
+def test_a_named_file_that_python_reads_later_is_no_longer_in_doubt(project):
+    logic = """
+        import functools
+        opener = functools.partial(open, "motto.json")
+        live = lambda _: {"value": opener().read()}
+        value = lambda _: {"value": open("later.json").read() if _ else ""}
+    """
+    server = project.app(logic=logic).write({"motto.json": "old", "later.json": "old"}).up()
+    assert seen(server) == (False, "fresh")
+    project.edit("later.json")
+    assert seen(server) == (False, "fresh")
+    project.edit("motto.json")
+    assert seen(server, "/live") == (True, "fresh")
+
+
+def test_a_database_that_c_code_writes_is_no_input(project):
+    logic = """
+        import duckdb
+        visits = duckdb.connect("visits.duckdb")
+
+        def value(_):
+            visits.execute("create or replace table visit as select 1; checkpoint")
+            return {"value": ""}
+    """
+    project.app(logic=logic).run("python", "-c", "import logic")
+    server = project.up()
+    assert seen(server) == seen(server) == (False, "fresh")
+
+
+POOL = """
+    import concurrent.futures, multiprocessing
+
+    def load():
+        global TABLE
+        TABLE = open("table.json").read()
+
+    def work():
+        import heavy
+        return heavy.WORD + TABLE
+
+    context = multiprocessing.get_context("{method}")
+    pool = concurrent.futures.ProcessPoolExecutor(1, context, initializer=load)
+    value = lambda _: {{"value": pool.submit(work).result()}}
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("edited", ["heavy.py", "table.json"])
+def test_what_only_a_pools_process_has_loaded(project, method, edited):
+    project.write({"heavy.py": "WORD = 'old'", "table.json": "old", "script.py": "'old'"})
+    server = project.app(logic=POOL.format(method=method)).up()
+    assert seen(server) == (False, "fresh")
+    project.edit("script.py")
+    assert seen(server) == (False, "fresh")
+    project.edit(edited)
+    assert seen(server) == (False, "unknown")
+
+
+@pytest.mark.parametrize("start", ["'echo.py'", "'-m', 'echo'"])
+def test_what_a_python_program_that_the_boot_started_has_imported(project, start):
+    logic = f"""
+        import subprocess, sys
+        echo = subprocess.Popen([sys.executable, {start}], stdin=-1, stdout=-1, bufsize=0)
+
+        def value(_):
+            echo.stdin.write(b"\\n")
+            return {{"value": echo.stdout.readline().decode()}}
+    """
+    project.write({"heavy.py": "WORD = 'old'"})
+    project.write({"echo.py": "import sys, heavy\nfor _ in sys.stdin: print(heavy.WORD, flush=1)"})
+    server = project.app(logic=logic).up()
+    assert seen(server) == (False, "fresh")
+    project.edit("heavy.py")
+    assert seen(server) == (False, "unknown")
+
+
 @pytest.mark.parametrize("call", ["getline('motto.dat', 1)", "getlines('motto.dat')[0]"])
 def test_a_data_file_that_is_read_through_linecache(project, call):
     logic = f"import linecache\nV = linecache.{call}\nvalue = lambda _: {{'value': V}}"
@@ -61,7 +153,8 @@ def test_a_data_file_that_is_read_through_linecache(project, call):
 def test_a_line_that_a_traceback_shows_is_no_input(project):
     logic = """
         import traceback
-        traceback.format_list(traceback.StackSummary.from_list([("motto.dat", 1, "f", None)]))
+        NAME = "motto" + ".dat"
+        traceback.format_list(traceback.StackSummary.from_list([(NAME, 1, "f", None)]))
         value = lambda _: {"value": ""}
     """
     server = project.app(logic=logic).write({"motto.dat": "old"}).up()

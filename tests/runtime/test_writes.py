@@ -145,6 +145,25 @@ def test_the_apps_own_file_cache_may_be_deleted_or_filled_by_another_process(pro
     assert seen(server, "/value?key=a") == ("old", "fresh")
 
 
+SETTINGS_LIBRARY = """
+    import os
+
+    def load(folder):
+        os.makedirs(folder, exist_ok=True)
+        return open(f"{folder}/config.yaml").read()
+"""
+
+
+def test_a_folder_that_a_library_makes_sure_of_and_only_reads_is_no_cache(project):
+    site = project.beside("site-packages").write({"configuring.py": SETTINGS_LIBRARY})
+    project.env["PYTHONPATH"] = str(site.root)
+    logic = "import configuring\nV = configuring.load('conf')\nvalue = lambda _: {'value': V}"
+    server = project.app(logic=logic).write({"conf/config.yaml": "old"}).up()
+    assert seen(server) == ("old", "fresh")
+    project.edit("conf/config.yaml")
+    assert seen(server) == ("old", "stale")
+
+
 def test_a_cache_of_the_apps_own_making_may_be_deleted(project):
     logic = """
 from pathlib import Path

@@ -6,12 +6,12 @@ It runs the project's code if its script, its `-m` module or an object that it n
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..system import disk, names
+from ..system.import_graph import ImportGraph
 from . import cmdline
 from .cmdline import SimpleCommand
 
@@ -27,7 +27,7 @@ class OwnCode:
 
     def __init__(self, program: SimpleCommand, folder: Path, root: Path) -> None:
         self._program, self._folder, self._root = program, folder, root
-        self._search = [folder, root, root / "src"]
+        self._imports = ImportGraph([folder, root, root / "src"])
         self.is_a_framework_tool = "".join(program.main[:1]) in _FRAMEWORK_TOOLS
         self._entries = [path for path in self._named_files() if self._is_own(path)]
 
@@ -41,15 +41,7 @@ class OwnCode:
 
     def may_have_loaded(self, paths: Sequence[str]) -> set[str]:
         """Those of the files that its imports lead to, or that the imported source names."""
-        reached = dict.fromkeys(self._entries, "")
-        waiting = list(reached)
-        while waiting:
-            module = waiting.pop()
-            reached[module] = disk.read_text(str(module))
-            for found in self._imported_by(reached[module], module.parent):
-                if found not in reached:
-                    reached[found] = ""
-                    waiting.append(found)
+        reached = self._imports.reached_from(self._entries)
         text = "\n".join(reached.values())
         if self.is_a_framework_tool or re.search(_LOADS_BY_NAME, text):
             return set(paths)
@@ -68,55 +60,23 @@ class OwnCode:
         launcher = self._program.launcher
         target, *arguments = self._program.words[len(launcher) :] or ("",)
         if "-c" in launcher:
-            yield from self._imported_by(target, self._folder)
+            yield from self._imports.imported_by(target, self._folder)
         elif "-m" in launcher:
-            yield from self._files_of(f"{target}.__main__")
+            yield from self._imports.files_of(f"{target}.__main__")
         elif target:
             script = (self._folder / target).resolve()
             if self._is_own(script):
-                self._search.insert(0, script.parent)
+                self._imports.search.insert(0, script.parent)
                 yield script / "__main__.py" if script.is_dir() else script
             else:  # an installed script, which may be the project's own
-                yield from self._imported_by(disk.read_text(str(script)), script.parent)
+                yield from self._imports.imported_by(disk.read_text(str(script)), script.parent)
         for app in cmdline.option(arguments, "-A", "--app"):
-            yield from self._files_of(app.partition(":")[0])
+            yield from self._imports.files_of(app.partition(":")[0])
         for word in (each.rpartition("=")[2] for each in arguments):
             spec = re.fullmatch(r"([\w.]+)[.:]\w+", word)
             is_a_file_or_module = (self._folder / word).exists() if spec else True
-            if spec and not is_a_file_or_module and not self._module(word):
-                yield from self._files_of(spec[1])
-
-    def _imported_by(self, source: str, folder: Path) -> Iterator[Path]:
-        try:
-            nodes = list(ast.walk(ast.parse(source)))
-        except (SyntaxError, ValueError):
-            return
-        for node in nodes:
-            if isinstance(node, ast.Import):
-                for alias in node.names:
-                    yield from self._files_of(alias.name)
-            elif isinstance(node, ast.ImportFrom):
-                # A relative import starts in the file's own folder, or in one above it.
-                upwards = [folder, *folder.parents]
-                search = upwards[node.level - 1 : node.level] if node.level else []
-                for alias in node.names:
-                    module = f"{node.module or ''}.{alias.name}".strip(".")
-                    yield from self._files_of(module, search)
-
-    def _files_of(self, module: str, search: Sequence[Path] = ()) -> Iterator[Path]:
-        """The files that importing it runs: its packages' and its own."""
-        parts = module.split(".")
-        for depth in range(1, len(parts) + 1):
-            if found := self._module(".".join(parts[:depth]), search):
-                yield found
-
-    def _module(self, name: str, search: Sequence[Path] = ()) -> Path | None:
-        for folder in search or self._search:
-            stem = folder.joinpath(*name.split("."))
-            for path in (stem / "__init__.py", Path(f"{stem}.py")):
-                if disk.status_of(str(path)):
-                    return path
-        return None
+            if spec and not is_a_file_or_module and not self._imports.module(word):
+                yield from self._imports.files_of(spec[1])
 
     def _is_own(self, path: Path) -> bool:
         if not path.is_relative_to(self._root) or not disk.status_of(str(path)):

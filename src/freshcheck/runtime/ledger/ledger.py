@@ -25,6 +25,7 @@ from .writes import Writes
 
 IMPORTER = "import"  # the holder of every module
 GUESS = "guess"
+NAMED = "named"  # C code may have read the file, for all that is known until Python does
 SHADOWS = "shadows"
 
 _SERVING_LIMIT = 20_000
@@ -82,6 +83,8 @@ class Ledger:
         if old is None and len(entry.holders) >= _HOLDER_LIMIT:
             return
         entry.holders[site] = Holder(digest, grip, time.time(), code)
+        if site != NAMED and digest != disk.PRESENT:
+            entry.holders.pop(NAMED, None)
         if GUESS in entry.holders and not self.booting and not self.guess_stands(path):
             entry.holders.pop(GUESS, None)
         self.news.append(path)
@@ -132,6 +135,12 @@ class Ledger:
     def has_loaded(self, path: str) -> bool:
         entry = self.contents.get(path)
         return entry is not None and IMPORTER in entry.holders
+
+    def has_read(self, path: str) -> bool:
+        """Whether any code holds its content, and has not only asked if it exists."""
+        entry = self.contents.get(path)
+        holders = list(entry.holders.values()) if entry else ()
+        return any(holder.digest != disk.PRESENT for holder in holders)
 
     def scan(self, folder: str, site: Hashable, scan: Scan) -> None:
         scans = self.listings.setdefault(folder, {})
@@ -217,7 +226,7 @@ class Ledger:
             return False
         if now == disk.ABSENT and holder.grip is Grip.MAYBE and entry.path in self.writes.paths:
             return True
-        return self.stores.holds(entry.path)
+        return self.stores.holds(entry.path, at_boot=holder.grip is Grip.KEPT)
 
     def _source_faults(self, source: str) -> Iterator[Fault]:
         relative, changed = self.zones.relative(source), disk.changed_at(source)
@@ -252,9 +261,9 @@ class Ledger:
     def _listing_faults(self, folder: str) -> Iterator[Fault]:
         now = disk.names_in(folder)
         self.unsettled.discard(folder)
-        if self.stores.holds(folder):
-            return
         for site, scan in list(self.listings[folder].items()):
+            if self.stores.holds(folder, at_boot=scan.grip is Grip.KEPT):
+                continue
             for name in sorted(now ^ scan.names):
                 path = os.path.join(folder, name)
                 if names.is_litter(name) or not self.zones.counts(path):

@@ -149,6 +149,7 @@ class Observer:
         if not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
             self._read(frame, path)
         if flags & _WRITING:
+            self._ledger.stores.will_write(path)
             self._ledger.will_write(path, replaces=bool(flags & (os.O_TRUNC | os.O_EXCL)))
 
     def _open_beneath(self, frame: FrameType | None, name: object, at: object, flags: int) -> None:
