@@ -49,7 +49,7 @@ def _per_request(project, log, changed):
         _write_logic(project, changed)
         log.write_text("")
         run = project.freshcheck("diff", "--json")
-        assert len(run.json["places"]) == changed, run
+        assert len(run.json["not_reached"]) == changed, run
         arrivals = [float(line) for line in log.read_text().split()]
         assert len(arrivals) >= PAGES, run
         return median(later - earlier for earlier, later in itertools.pairwise(arrivals))
