@@ -9,7 +9,7 @@ import ast
 import contextlib
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,12 +44,18 @@ class _Mention(NamedTuple):
 
 
 class Leads:
+    """An index of the names that the project's code and templates mention, built as needed."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._indexes: dict[str, dict[str, set[_Mention]]] = {}
+        # The places of a large change mostly lead through the same names and files.
+        self._users = cache(self._find_users)
+        self._templates_with = cache(self._find_templates_with)
+        self._definitions_in = cache(self._find_definitions_in)
 
     def to(self, place: Place) -> dict[Handler, int]:
-        """Each with the number of calls between it and the place."""
+        """The functions and classes that lead to the place, each with how many calls away."""
         if not names.is_python(place.path):
             return self._followed({}, {1: self._with_includers([place.path])}, _HOPS)
         own = tuple(part for part in place.name.split(".") if part.isidentifier())
@@ -85,18 +91,17 @@ class Leads:
 
     def _templates_using(self, wanted: set[_Name]) -> list[str]:
         """Those that have one of these functions as an attribute, a tag, a filter or a call."""
-        found: set[str] = set()
-        for name in (each for each in wanted if each.home):
-            text = re.escape(name.text.encode())
-            use = rb"(\{%%-?\s*|\|\s*)%s\b|\b%s\(" % (text, text)
-            pattern = re.compile(use if name.is_global else rb"\.%s\b" % text)
-            paths = [
-                path
-                for path, code in self._template_code.items()
-                if name.text.encode() in code and pattern.search(code)
-            ]
-            found.update(paths if len(paths) < _COMMON else ())
-        return sorted(found)
+        return sorted({path for name in wanted if name.home for path in self._templates_with(name)})
+
+    def _find_templates_with(self, name: _Name) -> list[str]:
+        """Empty for a name that too many have."""
+        word = name.text.encode()
+        text = re.escape(word)
+        use = rb"(\{%%-?\s*|\|\s*)%s\b|\b%s\(" % (text, text)
+        pattern = use if name.is_global else rb"\.%s\b" % text
+        templates = self._template_code.items()
+        paths = [path for path, code in templates if word in code and re.search(pattern, code)]
+        return paths if len(paths) < _COMMON else []
 
     def constant(self, name: str) -> ast.expr | None:
         """What the project assigns to this name, or the first item if that is a tuple."""
@@ -109,10 +114,16 @@ class Leads:
 
     def definitions(self, handler: Handler) -> list[ast.AST]:
         """All of that name in its file, since decorators tend to call theirs `wrapper`."""
-        source = parse(self._python.get(handler[0], b""))
-        nodes = ast.walk(source.tree) if source else ()
-        kinds = (*FUNCTIONS, ast.ClassDef)
-        return [node for node in nodes if isinstance(node, kinds) and node.name == handler[1]]
+        path, name = handler
+        return list(self._definitions_in(path).get(name, ()))
+
+    def _find_definitions_in(self, path: str) -> dict[str, list[ast.AST]]:
+        found: dict[str, list[ast.AST]] = {}
+        if source := parse(self._python.get(path, b"")):
+            for node in ast.walk(source.tree):
+                if isinstance(node, (*FUNCTIONS, ast.ClassDef)):
+                    found.setdefault(node.name, []).append(node)
+        return found
 
     def classes(self, name: str) -> list[ast.AST]:
         """The project's classes of this name."""
@@ -133,7 +144,7 @@ class Leads:
                     paths.append(other)
         return {_Name(name) for each in paths for name in _spellings(each)}
 
-    def _users(self, name: _Name) -> Iterator[tuple[str, tuple[str, ...]]]:
+    def _find_users(self, name: _Name) -> list[tuple[str, tuple[str, ...]]]:
         """The file of each mention, and the definitions that it stands in."""
         text = name.text.encode()
         word = max(_WORD.findall(text.rpartition(b".")[0] or text), default=b"")
@@ -144,11 +155,13 @@ class Leads:
         if name.text.startswith("__") or len(files) > _COMMON:
             # However common a name is elsewhere, in its own file it means this definition.
             files = [path for path in files if path == name.home]
+        found = []
         for path in files:
             for mention in sorted(self._index(path).get(name.text, ())):
                 # Another file's class has a method of its own, or else it names the base class.
                 if path == name.home or not mention.is_on_self:
-                    yield path, mention.owners
+                    found.append((path, mention.owners))
+        return found
 
     def _exporting(self, name: _Name) -> set[bytes]:
         """The last names of the modules from which it can be imported."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from .templates.reader import is_template, read_template
 from .versions import Version
 
 _RENAMED = 0.5
+# A command reads the change more than once, and finds most files as they were.
+_compared = functools.lru_cache(maxsize=256)(compare_source)
 
 
 def compare_versions(
@@ -46,7 +49,7 @@ def compare_versions(
 
 def _compare(root: Path, path: str, old: bytes | None, new: bytes | None) -> FileChange | None:
     """Compare two versions of a Python file, in the app's Python if ours cannot parse them."""
-    found = compare_source(path, old, new)
+    found = _compared(path, old, new)
     if new is None or (parse(old or b"") and parse(new)):
         return found
     return interpreter.call(root, found, compare_source, path, old, new)

@@ -34,6 +34,7 @@ class Uses:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._known: dict[tuple[str, bool], Place] = {}
+        self._called_at_boot: dict[str, set[str]] = {}  # by the module's path
 
     def added_to(self, place: Place) -> Place:
         """The place, with what would show that it was used."""
@@ -75,13 +76,10 @@ class Uses:
 
     def _is_called_at_boot(self, place: Place) -> bool:
         """Whether its own module calls it, or decorates with it, outside any function."""
-        source = parse(disk.read(str(self._root / place.path)) or b"")
-        for node, in_function in _expressions(source.tree) if source else ():
-            called = [node.func] if isinstance(node, ast.Call) else []
-            for callee in () if in_function else getattr(node, "decorator_list", called):
-                if isinstance(callee, ast.Name) and callee.id == place.name:
-                    return True
-        return False
+        if place.path not in self._called_at_boot:
+            source = parse(disk.read(str(self._root / place.path)) or b"")
+            self._called_at_boot[place.path] = _called_at_boot(source.tree) if source else set()
+        return place.name in self._called_at_boot[place.path]
 
     # Declarations
 
@@ -198,6 +196,18 @@ class Uses:
                 found += self._reads_of(variable)
         paths = list(dict.fromkeys(each.path for each in found))[:_FILE_LIMIT]
         return frozenset(each for each in found if each.path in paths)
+
+
+def _called_at_boot(tree: ast.Module) -> set[str]:
+    """The names that a module calls, or decorates with, outside any function."""
+    callees: list[ast.expr] = []
+    for node, in_function in _expressions(tree):
+        if in_function:
+            continue
+        if isinstance(node, ast.Call):
+            callees.append(node.func)
+        callees += getattr(node, "decorator_list", ())
+    return {callee.id for callee in callees if isinstance(callee, ast.Name)}
 
 
 def _opens(place: Place) -> frozenset[Mark]:

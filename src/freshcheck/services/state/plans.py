@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from ...protocol import PROBE_HEADER, Mark, OtherVersionError, Plan, Report, Tested
-from ...system import mailbox, store
+from ...system import disk, mailbox, store
 
 
 class PostedPlan:
@@ -45,9 +45,14 @@ class PostedPlan:
         found = {file.stem: self.part(file.stem) for file in self._files(mailbox.REPORT)}
         return {ticket: report for ticket, report in found.items() if report}
 
-    def _files(self, ending: str) -> list[Path]:
-        pattern = f"{self.token}-*{ending}"
-        return [file for stem in self._stems for file in stem.parent.glob(pattern)]
+    def _files(self, *endings: str) -> list[Path]:
+        """The files under this plan's tickets that have one of the endings."""
+        found = []
+        for box in (stem.parent for stem in self._stems):
+            for name in sorted(disk.names_in(str(box))):
+                if name.startswith(f"{self.token}-") and name.endswith(endings):
+                    found.append(box / name)
+        return found
 
     def part(self, ticket: str) -> Report | None:
         for stem in self._stems:
@@ -64,6 +69,6 @@ class PostedPlan:
             for ending in (mailbox.PLAN, mailbox.REPORT):
                 with contextlib.suppress(OSError):
                     os.unlink(f"{stem}{ending}")
-        for file in self._files(mailbox.REPORT) + self._files(mailbox.TICKET):
+        for file in self._files(mailbox.REPORT, mailbox.TICKET):
             with contextlib.suppress(OSError):
                 file.unlink()
