@@ -159,15 +159,15 @@ def test_the_boots_for_a_flip_are_side_by_side(project):
     logic = f"""
         import os, time
 
-        LIMIT = 1
-        DOUBLE = LIMIT * 2
+        limit = 1
+        DOUBLE = limit * 2
         os.mkdir({str(log)!r} + f"/{{os.getpid()}}")
         # Through a subprocess, so that the folder is no input.
         while len(os.popen("ls {log}").readlines()) < 3:
             time.sleep(0.01)
         value = lambda _: {{"limit": DOUBLE // 2}}
     """
-    project.app(logic=logic).commit().edit("logic.py", "LIMIT = 1", "LIMIT = 22")
+    project.app(logic=logic).commit().edit("logic.py", "limit = 1", "limit = 22")
 
     run = project.probe("/value", "-e", "$.limit == 22")
 

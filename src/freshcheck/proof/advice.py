@@ -55,7 +55,8 @@ def step_for(root: Path, state: PlaceState, known: Known) -> str:
         command = command_of(("verify", *known.access, *base))
         return f"Run `{command}`, which looks for a test or a request that {_goal(state)}."
     if known.step:
-        return known.step.replace("`freshcheck diff", "`freshcheck verify")
+        step = known.step.replace("`freshcheck diff", "`freshcheck verify").rstrip(".")
+        return f"{step}. Or write a test that {_goal(state)}."
     return _by_hand(state, known)
 
 

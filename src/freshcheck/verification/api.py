@@ -18,6 +18,7 @@ from ..explore.search import Progress
 from ..invocation import Invocation, Strings
 from ..proof.api import Proof, read_proof
 from ..proof.book import Batch
+from ..proof.searches import Searches
 from ..services.commands import Command
 from ..services.server_options import Restart, ServerOptions
 from ..verify import baseline
@@ -65,6 +66,9 @@ def verify(
         return VerifyResult(proof)
     result = _Verification(orders, proof, on_step, progress).perform()
     proof = read_proof(invocation.config, base=base)
+    with Searches.editing(invocation.root) as searches:
+        for state in proof.unsettled if result.obstacle is None else ():
+            searches.note_tests(state.place, searches.of(state.place).test_file)
     notes = map(orders.redactor().text, dict.fromkeys((*result.notes, *proof.notes)))
     return replace(result, proof=proof, notes=tuple(notes))
 

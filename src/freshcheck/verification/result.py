@@ -138,12 +138,15 @@ class VerifyResult:
     def next(self) -> str:
         if self.obstacle and self.verdict == self.obstacle.verdict:
             return self.obstacle.next
+        count = sum(1 for each in self.requests if each.probe and each.proves)
+        if self._has_failed and count and not self.proof.standing:
+            return "Fix the code. Or, if the new answer is as you meant it, run its probe."
         if self._has_failed:
             return self.proof.next
         if mistakes := [each for each in self.requests if each.has_likely_mistake]:
             then = " If you meant it, run its probe." * any(each.proves for each in mistakes)
             return f"Check each line that is marked with `!`.{then}"
-        if count := sum(1 for each in self.requests if each.probe and each.proves):
+        if count:
             return f"If {'an' if count > 1 else 'that'} answer is as you meant it, run its probe."
         return self.proof.next
 

@@ -161,6 +161,9 @@ class Contrast:
         copied = copy.playbacks if isinstance(copy, Before) else ()
         if control:
             found = flips.flipped_steps((*old.playbacks, *copied), (*self._afters, *control))
+            if not (found or self._scenario.compares or all(each.passed for each in control[0])):
+                self._obstacles.append(_COPY_DIFFERS)
+                return None
         elif running and not (copied and flips.flipped_steps(running.playbacks, copied)):
             return found  # a copy lacks something that the app needs
         else:
