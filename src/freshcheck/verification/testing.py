@@ -110,9 +110,9 @@ class Tester:
             self._remarks.append("none belongs to the change")
             return
         program, reruns = self._round(first, telling=selection.changed)
-        if not self._has_to_stop() and (further := self._further(program)):
+        if not (self._is_cut_short or self._has_failed()) and (further := self._further(program)):
             self._round(further)
-        if not self._has_to_stop():
+        if not (self._interruption or self._has_failed()):
             self._ask_for_needs(reruns)
 
     def _further(self, first: Program) -> list[str]:
@@ -131,8 +131,8 @@ class Tester:
     def _passes(self) -> list[Observation]:
         return [seen for seen in self._run.observations if seen.passed]
 
-    def _has_to_stop(self) -> bool:
-        return self._is_cut_short or any(map(rules.stands, self._run.observations))
+    def _has_failed(self) -> bool:
+        return any(map(rules.stands, self._run.observations))
 
     def _time_left(self) -> float:
         return TIMEOUTS * self._timeout - self._seconds
@@ -176,9 +176,11 @@ class Tester:
                     self._tests[test.id] = replace(test, fails_on_old_code=is_asked)
         return program, reruns
 
-    def _following(self, only: Sequence[str]) -> contextlib.AbstractContextManager[Program]:
+    def _following(
+        self, only: Sequence[str], *, traced: bool = True
+    ) -> contextlib.AbstractContextManager[Program]:
         env = {**commands.environment(self._run.config), "CI": "true"}
-        return programs.following(self._run, env, relayed=True, only=tuple(only))
+        return programs.following(self._run, env, relayed=traced, only=tuple(only), traced=traced)
 
     def _execute(self, program: Program) -> tasks.Ended:
         limit = max(self._time_left(), self._timeout)
@@ -264,10 +266,10 @@ class Tester:
                 self._count([seen], Outcome.FAILED)
 
     def _passing_again(self, keys: Sequence[str]) -> Collection[str]:
-        """Those of the failed tests that pass a second time, in the same sandbox."""
+        """Those that pass a second time, in the same sandbox and with no canary."""
         if not keys:
             return ()
-        with self._following(keys) as program:
+        with self._following(keys, traced=False) as program:
             self._interruption = self._execute(program).interruption
         return {seen.key for seen in program.tests if seen.passed}
 
@@ -328,9 +330,13 @@ class Tester:
         self._progress("taking places back, to see whether the tests need them")
         passed = [seen.key for seen in self._passes() if seen.is_a_test]
         only = selection.nearest_among(passed, places)[:_MOST_FOR_NEEDS]
-        if any(test.fails_on_old_code for test in self._tests.values()):
+        is_likely = any(test.fails_on_old_code for test in self._tests.values())
+        if is_likely:
             only = selection.changed
-        run.observations[:] = reruns.with_needs(run.observations, only, self._timeout)
+        seconds = self._timeout * (2 if is_likely else 1)
+        run.observations[:] = reruns.with_needs(
+            run.observations, only, seconds, is_likely=is_likely
+        )
 
     def _conclude(self) -> None:
         run = self._run

@@ -32,17 +32,23 @@ def with_needs(
     places: Sequence[Place],
     take_back: TakeBack,
     has_time: Callable[[], bool] = lambda: True,
+    begin: Callable[[Sequence[Place]], None] = lambda places: None,
+    *,
+    is_likely: bool = False,
 ) -> list[Observation]:
     """The observations, each with those of the places that it needs.
 
-    Most often it needs none, so they are taken back together, and then by halves. Only a place
-    that was taken back alone is needed.
+    Most often it needs none, so unless that `is_likely` they are taken back together, and then by
+    halves. Only a place that was taken back alone is needed. `begin` is told what comes next.
     """
-    found = list(observations)
-    groups = [list(places)] if len(places) > 2 else [[place] for place in places]
+    found, groups = list(observations), [list(places)]
+    if len(places) <= (MOST_TREES if is_likely else 2):
+        groups = [[place] for place in places]
     for _ in range(MOST_TREES):
         if not (groups and has_time()):
             break
+        for group in groups[:2]:
+            begin(group)
         group = groups.pop(0)
         positions = take_back(group)
         if len(group) > 1 and positions != set():

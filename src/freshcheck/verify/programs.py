@@ -53,10 +53,15 @@ class Program:
 
 @contextlib.contextmanager
 def following(
-    run: Run, env: Mapping[str, str], *, relayed: bool, only: tuple[str, ...] = ()
+    run: Run,
+    env: Mapping[str, str],
+    *,
+    relayed: bool,
+    only: tuple[str, ...] = (),
+    traced: bool = True,
 ) -> Iterator[Program]:
     """Run the program inside the block. With `only`, it runs no tests but those."""
-    root, marks = run.config.root, run.marks()
+    root, marks = run.config.root, run.marks() if traced else []
     program = Program(Sighting(run.target.scope.change), None, env)
     with contextlib.ExitStack() as stack:
         program.url = run.session.server.url if run.session.server else None

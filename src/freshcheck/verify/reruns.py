@@ -183,6 +183,8 @@ class Reruns:
         observations: Sequence[Observation],
         only: Collection[str] | None = None,
         seconds: float = _SECONDS_FOR_NEEDS,
+        *,
+        is_likely: bool = False,
     ) -> list[Observation]:
         """`only` are the tests to ask, by default those of changed files, if there are such.
 
@@ -209,9 +211,17 @@ class Reruns:
                 if seen.passed and self._goes_otherwise(seen, old, tree, only)
             }
 
-        return needs.with_needs(
-            observations, places, take_back, lambda: time.monotonic() < deadline
-        )
+        def begin(group: Sequence[Place]) -> None:
+            if tree := self.tree_without(group):
+                self.begin(tree, only)
+
+        def has_time() -> bool:
+            return time.monotonic() < deadline
+
+        with contextlib.closing(self):
+            return needs.with_needs(
+                observations, places, take_back, has_time, begin, is_likely=is_likely
+            )
 
     def _goes_otherwise(
         self, seen: Observation, old: Rerun, tree: Versions, only: Collection[str]

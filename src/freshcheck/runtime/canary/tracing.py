@@ -85,8 +85,9 @@ def request_crashed(error: BaseException | None) -> None:
 def _of_parent_greenlet() -> Trace | None:
     """The trace of the greenlet that made this one. Under gevent or eventlet that is the hub."""
     module = sys.modules.get("greenlet")
-    if module is None or "eventlet" in sys.modules:
+    if not hasattr(module, "greenlet") or "eventlet" in sys.modules:  # it may be half imported
         return None
+    assert module
     running = module.getcurrent()
     if type(running) is not module.greenlet or running.parent is None:
         return None
