@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
+from urllib.parse import urljoin, urlsplit
 
 from ..change.place import Place, PlaceKind
+from ..client.response import Response
 from ..system import names
 from .candidate import Candidate, Source, quoted
 
 _BUILT_INTO = {".scss": ".css", ".sass": ".css", ".ts": ".js", ".tsx": ".js", ".jsx": ".js"}
 _MOST_BUNDLES = 10
+_RELATIVE_PATH = re.compile(r"""["'(]([\w./-]{1,200}\.\w+)["')]""")
 
 
 class Assets:
@@ -24,9 +28,20 @@ class Assets:
     def guesses(self) -> Iterator[Candidate]:
         for file in self._files:
             inside = f"/{file}".rpartition("/static/")[2].lstrip("/")
-            for path in (f"/static/{inside}", f"/{file}", f"/{inside.split('/', 1)[-1]}"):
+            elsewhere = (f"/{inside.split('/', 1)[-1]}", f"/static/{names.base(file)}")
+            for path in (f"/static/{inside}", f"/{file}", *elsewhere):
                 self.paths.add(quoted(path))
                 yield Candidate("GET", quoted(path), source=Source.EARLIER)
+
+    def imported_by(self, response: Response) -> Iterator[Candidate]:
+        """The changed files that a style sheet or a script pulls in, by their names."""
+        if names.suffix(urlsplit(response.url).path) not in (".css", ".js", ".mjs"):
+            return
+        for link in dict.fromkeys(_RELATIVE_PATH.findall(response.text)):
+            if names.base(link) in map(names.base, self._files):
+                path = quoted(urlsplit(urljoin(response.url, link)).path)
+                self.paths.add(path)
+                yield Candidate("GET", path, source=Source.EARLIER)
 
     def may_serve_one(self, link: str) -> bool:
         """Whether the link has a changed file's name, or may be a bundle that is built from one."""

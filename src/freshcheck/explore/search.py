@@ -437,6 +437,8 @@ class Search:
             frontier.add(replace(link, source=Source.EARLIER) if is_wanted else link)
         if candidate.writes:  # a GET of its path need not have the same forms
             return
+        for imported in self.assets.imported_by(response):
+            frontier.add(imported)
         uploads = self._uploads if self._sender.may_write else None
         for offered in (*page.forms(self._hints, uploads), *page.htmx_requests()):
             frontier.add(offered)
