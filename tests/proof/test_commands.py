@@ -116,10 +116,11 @@ PATCHED = {
             return RATE, limits.RATE, limits.Plan().seats, app.config["SIZE"]
         """,
     "check.py": """
-        import sys
+        import importlib, sys
 
         import app, limits
 
+        importlib.reload(limits)
         if sys.argv[1:]:
             app.RATE = limits.RATE = limits.Plan.seats = 7
             app.app.config.update(SIZE=7)
@@ -129,7 +130,7 @@ PATCHED = {
 
 
 def test_a_read_of_a_patched_value_is_no_use(project):
-    project.write(PATCHED).commit().edit("limits.py", "1", "0")
+    project.write(PATCHED).commit().edit("limits.py", "1", "1000")
     project.edit("app.py", "= 1", "= 0")
     for arguments, state in ((["patched"], "open"), ([], "proven")):
         run = project.freshcheck("exec", "--json", "--no-server", "python", "check.py", *arguments)

@@ -36,7 +36,7 @@ class _Declared:
         self.is_an_attribute = mark.node == "Attribute"
         self._file = os.path.realpath(zones.absolute(path))
         self.is_overridden = False  # in Flask's config, by another module
-        self._original: object = _MISSING  # its value when its module had been imported
+        self._originals: list[object] = []  # its value after each import of its module
         self._modules: dict[str, bool] = {}  # by a module's `__file__`
 
     def is_in(self, namespace: Mapping[str, Any]) -> bool:
@@ -60,16 +60,15 @@ class _Declared:
         return {}
 
     def note_its_value(self) -> None:
-        self._original = self.scope().get(self.name, _MISSING)
+        self._originals.append(self.scope().get(self.name, _MISSING))
 
     def is_value(self, value: object) -> bool:
-        if self._original is _MISSING:
-            return self.scope().get(self.name, _MISSING) is value
-        return self._original is value
+        known = self._originals or [self.scope().get(self.name, _MISSING)]
+        return any(value is each for each in known)
 
     def is_replaced_by(self, value: object) -> bool:
         """Whether that is another value than the declaration gave it, as when a test patches it."""
-        return self._original is not _MISSING and self._original is not value
+        return bool(self._originals) and not self.is_value(value)
 
     def is_owned_by(self, owner: object) -> bool:
         """Whether `owner.name` is this declaration, and not an override or a namesake."""
