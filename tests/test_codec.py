@@ -76,7 +76,7 @@ def test_plans_and_reports_come_back_equal():
     report = Report(stamp, 1, "/r", "", True, "python", "3", "/v", (), (), ())._replace(
         faults=(protocol.Fault("a.py", State.STALE, protocol.Cause.CHANGED, "edited", 1.5),),
         inputs=(protocol.Input("a.py", protocol.Kind.MODULE, ("0",), True),),
-        tests=(protocol.Tested("t", None, "", (0,), raised),),
+        tests=(protocol.Tested("t", None, "", (0,), raised, 1.0, 2.0),),
         routes=(protocol.Route("/", "/", "", ("GET",), (("a.py", "f"),), False),),
         effects=protocol.Recorded(mail=(protocol.Mail(("a@example.com",), "Hi"),)),
     )

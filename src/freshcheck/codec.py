@@ -50,8 +50,8 @@ def encode(value: Any) -> Any:
 def decode(kind: type[_T], data: object, *, trusted: bool = False) -> _T:
     """The `kind` that `data` stands for. Raises MisfitError.
 
-    With `trusted`, strings, numbers and booleans are taken as they come. That is for what
-    freshcheck has just written itself, as opposed to a file that anyone may have edited.
+    With `trusted`, strings, numbers and booleans are taken as they come, and a named tuple may be
+    an array. That is for what freshcheck has just written, and not for a file that is kept.
     """
     record: _T = _reader(typing.cast(Any, kind), trusted)(data)
     return record
@@ -134,8 +134,11 @@ def _fixed_tuple(readers: list[_Reader]) -> _Reader:
 
 def _record(kind: Any, trusted: bool) -> _Reader:
     readers = {name: _reader(hint, trusted) for name, hint in typing.get_type_hints(kind).items()}
+    in_order = list(readers.values())
 
     def read(data: Any) -> Any:
+        if trusted and type(data) is list:  # a named tuple, as `json` writes one
+            return kind._make([reader(item) for reader, item in zip(in_order, data, strict=True)])
         _checked((dict,), data)
         values = {}
         for name, reader in readers.items():

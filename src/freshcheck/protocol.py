@@ -327,4 +327,5 @@ class OtherVersionError(ValueError):
 
 
 def _dumps(record: Plan | Report) -> str:
-    return json.dumps({"format": WIRE_VERSION, **codec.encode(record)})
+    """The inner records stay arrays, which `json` writes by itself. A plan may have thousands."""
+    return json.dumps({"format": WIRE_VERSION, **record._asdict()}, default=dict)

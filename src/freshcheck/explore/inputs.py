@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -41,26 +42,26 @@ class Inputs:
         ]
         # A helper may read the request in the handler's stead.
         helpers = [
-            f for f, callers in hints.functions if not set(callers).isdisjoint(route.handlers)
+            f for f, callers in hints.functions if any(each in callers for each in route.handlers)
         ]
         definitions += helpers
-        nodes = [node for each in definitions for node in ast.walk(each)]
-        read = [pair for node in nodes for pair in _read_by(node)]
+        asked = [_asked_in(each) for each in definitions]
+        read = [pair for each in asked for pair in each.read]
         query = [name for owner, name in read if owner in _QUERIES]
-        query += [name for node in nodes for name in _optional_arguments(node)]
+        query += [name for each in asked for name in each.optional]
         # What the edit compares may have come from the query by way of another object.
         query += [name for name, _ in hints.pairs[:_GUESSED]] if helpers else []
         body = {name: sample_for(name) for owner, name in read if owner in _BODIES}
-        for name in dict.fromkeys(name for node in nodes for name in _form_named_by(node)):
+        for name in dict.fromkeys(name for each in asked for name in each.forms):
             for form in leads.classes(name)[:1]:
                 body |= dict(_model_fields(form, leads)) | dict(_fields(form))
-        values = [value for node in nodes for value in _compared(node) if _PLAIN.fullmatch(value)]
+        values = [value for each in asked for value in each.compared]
         files = [name for owner, name in read if owner in _FILES]
-        files += [name for node in nodes for name in _upload_arguments(node)]
+        files += [name for each in asked for name in each.uploads]
         files += [name for name, sample in body.items() if sample == _A_FILE]
         body = {name: sample for name, sample in body.items() if name not in files}
         headers = [_header(owner, name) for owner, name in read if owner in _HEADERS]
-        headers += ["HX-Request" for node in nodes if getattr(node, "attr", "") == "htmx"]
+        headers += ["HX-Request" for each in asked if each.reads_htmx]
         return cls(
             _unique(query),
             tuple(body.items()),
@@ -70,6 +71,31 @@ class Inputs:
             tuple(dict.fromkeys(pairs)),
             _unique(files),
         )
+
+
+@dataclass(frozen=True)
+class _Asked:
+    """What one function or class asks of a request."""
+
+    read: list[tuple[str, str]]
+    optional: list[str]
+    forms: list[str]
+    compared: list[str]
+    uploads: list[str]
+    reads_htmx: bool
+
+
+@functools.lru_cache(maxsize=4096)  # a changed helper is behind many routes
+def _asked_in(definition: ast.AST) -> _Asked:
+    nodes = list(ast.walk(definition))
+    return _Asked(
+        read=[pair for node in nodes for pair in _read_by(node)],
+        optional=[name for node in nodes for name in _optional_arguments(node)],
+        forms=[name for node in nodes for name in _form_named_by(node)],
+        compared=[value for node in nodes for value in _compared(node) if _PLAIN.fullmatch(value)],
+        uploads=[name for node in nodes for name in _upload_arguments(node)],
+        reads_htmx=any(getattr(node, "attr", "") == "htmx" for node in nodes),
+    )
 
 
 def _unique(names: list[str]) -> tuple[str, ...]:

@@ -67,6 +67,8 @@ class Search:
         self._run, self._sender, self._places, self._table = run, sender, places, table
         leads = Leads(run.config.root)
         self.leads = {place.id: leads.to(place) for place in places}
+        # Asked before each request, mostly about the same places.
+        self._merged_leads = functools.lru_cache(maxsize=8)(self._merge_leads)
         self.nearest = {place.id: table.nearest(self.leads[place.id]) for place in places}
         reasons = ((place.id, self._why_out_of_reach(place)) for place in places)
         self.out_of_reach = {key: why for key, why in reasons if why}
@@ -307,7 +309,11 @@ class Search:
         return found
 
     def _distances(self, places: Sequence[Place], within: float = math.inf) -> dict[Handler, int]:
-        pairs = (pair for place in places for pair in self.leads[place.id].items())
+        """Each handler that leads to one of the places, with its fewest calls to one."""
+        return self._merged_leads(tuple(place.id for place in places), within)
+
+    def _merge_leads(self, ids: tuple[str, ...], within: float) -> dict[Handler, int]:
+        pairs = (pair for each in ids for pair in self.leads[each].items())
         return dict(sorted((p for p in pairs if p[1] <= within), key=lambda pair: -pair[1]))
 
     def _is_complete(self, place: Place) -> bool:

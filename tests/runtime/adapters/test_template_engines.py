@@ -125,7 +125,7 @@ def test_an_edit_counts_only_where_it_is_rendered(engine, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "is_django"),
     [
-        ("<p>one two</p>", "<p>\n  one\n  two {# why #}\n</p>\n", True),
+        ("<p> one two </p>", "<p>\n  one\n  two {# why #}\n</p>\n", True),
         ("{{a|upper}}", "{{ a | upper }}{% comment 'x' %}\n{% if %}{% endcomment %}", True),
         ("{% if a %}x{% endif %}", "{%- if\n a -%}x{# one\ntwo #}{% endif %}", False),
         ("{% block a %}x{% endblock %}", "{% block a %}x{% endblock a %}", False),
