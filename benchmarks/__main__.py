@@ -1,13 +1,17 @@
 """Measure each figure beside its baseline, and print a Markdown table.
 
-uv run --group bench python -m benchmarks [NAME...]
+uv run --group bench python -m benchmarks [--update] [NAME...]
 """
 
+import argparse
 import os
 import platform
 import sys
 
 from benchmarks import commands, growth, in_the_server, large_app, many_places, sandbox
+from tests.scratch import REPOSITORY
+
+PAGE = REPOSITORY / "docs/performance.md"
 
 BENCHMARKS = {
     "middleware": in_the_server.middleware,
@@ -32,11 +36,31 @@ BENCHMARKS = {
     "lookups": in_the_server.lookups,
 }
 
-if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
-    sys.exit(f"Unknown: {', '.join(unknown)}. The benchmarks are {', '.join(BENCHMARKS)}.")
+
+def update_page(what, line):
+    """Put the line in place of the row that measures the same thing."""
+    lines = PAGE.read_text(encoding="utf-8").split("\n")
+    found = [number for number, each in enumerate(lines) if each.startswith(f"| {what} |")]
+    if not found:
+        print(f"{PAGE} has no such row. Add it to one of the tables.", file=sys.stderr)
+        return
+    lines[found[0]] = line
+    PAGE.write_text("\n".join(lines), encoding="utf-8")
+
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks")
+parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+parser.add_argument("--update", action="store_true", help=f"write the rows into {PAGE.name}")
+arguments = parser.parse_args()
+if unknown := set(arguments.names) - BENCHMARKS.keys():
+    parser.error(f"unknown: {', '.join(unknown)}. The benchmarks are {', '.join(BENCHMARKS)}.")
+
 print(f"Python {platform.python_version()}, {platform.system()}, {os.cpu_count()} cores\n")
 print("| what | freshcheck | baseline | result | target | |\n|---|---|---|---|---|---|")
-for name in sys.argv[1:] or BENCHMARKS:
+for name in arguments.names or BENCHMARKS:
     for row in BENCHMARKS[name]():
-        cells = (row.what, row.ours, row.baseline, row.result, row.target)
-        print("|", " | ".join((*cells, "met" if row.met else "**missed**")), "|", flush=True)
+        mark = "met" if row.met else "**missed**"
+        line = f"| {' | '.join((row.what, row.ours, row.baseline, row.result, row.target, mark))} |"
+        print(line, flush=True)
+        if arguments.update:
+            update_page(row.what, line)
