@@ -33,6 +33,7 @@ BENCHMARKS = {
     "contract": commands.contract,
     "growth": growth.rows,
     "tree": commands.large_tree,
+    "unprobed": in_the_server.unprobed,
     "lookups": in_the_server.lookups,
 }
 

@@ -98,6 +98,27 @@ def _real_app(project, name, command, path, headers):
     yield ratio_row(f"Throughput, {name}, attached", ours, bare, "req/s", at_least=0.95)
 
 
+QUERIES = """
+    import sqlite3
+
+    def value(query):
+        connection = sqlite3.connect(":memory:")
+        return {"value": sum(connection.execute("select 1").fetchone()[0] for _ in range(2000))}
+"""
+
+
+def unprobed():
+    """Effects are recorded by patches that last only as long as a probe."""
+    with rig.scratch() as project:
+        ours = project.app("waitress", QUERIES).commit().up()
+        run = project.probe("/value", "-e", "effects $.queries == 2000", "--restart", "never")
+        assert run.code == 0, run
+        never_probed = project.beside("other").app("waitress", QUERIES).commit().up()
+        times = alternate(101, *(partial(rig.timed, s.get) for s in (ours, never_probed)))
+        what = "A request with 2,000 queries after a probe, against a server that had none"
+        yield ratio_row(what, *times, "ms", at_most=1.05)
+
+
 LOOKUPS = """
     import os, many
 

@@ -44,6 +44,15 @@ def test_nothing_changed_is_said_only_if_the_effects_are_the_same():
     assert "its effects are not all known" in unknown and "pymongo is not watched" in unknown
 
 
+def test_the_many_columns_that_are_no_longer_written_share_a_line():
+    names = ("status", "name", "slug", "tags", "kind")
+    gone = [EffectDifference(("rows", "job", "updated", n), "removed", "paused") for n in names]
+    assert printed(request("/", effects=tuple(gone)))[3:5] == [
+        '    - job.status is no longer written; it got "paused"',
+        "    - job: nor are name, slug and 2 more",
+    ]
+
+
 def test_in_markdown_the_apps_text_stays_inside_code():
     text = "```\n![x](http://example.com/x) @ada <img>"
     found = request("/`a`", Difference("$.bio", "added", after=text))

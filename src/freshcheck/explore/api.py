@@ -127,7 +127,8 @@ def _explore(
         return replace(_NO_CHANGE, notes=tuple(run.seen.notes))
     for name in sender.logins:
         sender.visitor(name)
-    search = Search(run, sender, places, wanted, table)
+    with sender.limit.paused():
+        search = Search(run, sender, places, wanted, table)
     home = Candidate("GET", "/", source=Source.SERVED)
     for candidate in (*history.candidates(config), *search.assets.guesses(), home):
         search.frontier.add(candidate)

@@ -120,7 +120,9 @@ class Compared:
         ]
         responses = (*before, *self.after)
         # An error page is no answer to compare, and a debug page lists the server's settings.
-        if before[0].status != self.after[0].status or before[0].status >= 500:
+        if max(before[0].status, self.after[0].status) >= 500:
+            return [each for each in found if each.path == "status"]
+        if before[0].status != self.after[0].status:
             return [each for each in found if each.path in ("status", "header Location")]
         found += cookie_diff(before, self.after)
         is_a_page = all(each.is_html and len(each.body) < _LARGEST_PAGE for each in responses)
@@ -149,9 +151,15 @@ def compare(run: Run, sender: Sender, findings: Sequence[Finding]) -> list[Compa
 
 
 def _in_time(waiting: Sequence[Compared], left: float) -> list[Compared]:
-    """Those that are likely to fit, crashes first. While there is time, one is let in."""
+    """Those that are likely to fit. While there is time, one is let in.
+
+    Crashes have the first claim, and then the first request to reach each place.
+    """
+    firsts = {place.id: id(each) for each in reversed(waiting) for place in each.finding.places}
     members: set[int] = set()
-    for each in sorted(waiting, key=lambda each: not each.finding.crashed):
+    for each in sorted(
+        waiting, key=lambda c: (not c.finding.crashed, id(c) not in firsts.values())
+    ):
         needed = each.finding.seconds_to_compare
         if left > (needed if members else 0):
             members.add(id(each))
@@ -161,8 +169,11 @@ def _in_time(waiting: Sequence[Compared], left: float) -> list[Compared]:
 
 def _order(compared: Compared) -> tuple[bool, bool]:
     """Reads, then the writes that changed nothing: these can all share one boot."""
-    finding = compared.finding
-    return finding.candidate.writes, finding.candidate.writes and has_written(finding.answer)
+    return compared.finding.candidate.writes, _writes_data(compared.finding)
+
+
+def _writes_data(finding: Finding) -> bool:
+    return finding.candidate.writes and has_written(finding.answer)
 
 
 class _Batch:
@@ -230,7 +241,7 @@ class _Batch:
         """Two for a read. After a write, a second would not have the starting data."""
         finding = compared.finding
         marks = [mark for p in finding.trimmed for each in p.canaries for mark in each.old_marks]
-        sender.start_over()
+        sender.start_over(exactly=_writes_data(finding))
         for armed in (marks, ()):
             try:
                 answer = self._ask(sender, finding, armed)
@@ -293,7 +304,7 @@ class _Batch:
                 self._ask_the_new_code(compared)
 
     def _ask_the_new_code(self, compared: Compared) -> None:
-        self._sender.start_over()
+        self._sender.start_over(exactly=_writes_data(compared.finding))
         try:
             compared.after.append(self._sender.send(compared.finding.candidate, ()).response)
         except RefusedError as error:

@@ -58,7 +58,7 @@ class Conclusion:
         if names := [name for name in self._variables.values() if f"${{{name}}}" in commands]:
             values = "the hidden value" if len(names) == 1 else "the hidden values"
             self.run.seen.note(f"Set {' and '.join(names)} to {values} before you run a probe.")
-        count = sum(1 for each in requests if each.places)
+        count = sum(1 for each in requests if each.places or each.has_likely_mistake)
         summary = f"{count} requests reach the edit."
         if count < 2:
             summary = f"{count or 'No'} request reaches the edit."
@@ -127,6 +127,7 @@ class Conclusion:
         self._suspect_secrets(compared)
         differences = compared.differences
         effects = [found for found in compared.effects if not self._is_a_secrets_doing(found)]
+        effects.sort(key=lambda found: not self._is_assigned(found))
         crashed_before = not compared.was_refused and any(
             has_crashed(each) or each.response.status >= 500 for each in compared.before
         )
@@ -170,6 +171,12 @@ class Conclusion:
             caught=redactor.text(next(filter(None, (caught_in(p, answer) for p in places)), "")),
             lost_check=lost_check(compared, everything),
         )
+
+    def _is_assigned(self, found: EffectDifference) -> bool:
+        """False for a column that no changed function sets, as most of those that a `save` has."""
+        column = found.location[-1].removesuffix("_id")
+        is_one_sided = found.key == "rows" and found.kind != "changed"
+        return not is_one_sided or column in self.search.hints.assigned
 
     def _suspect_secrets(self, compared: Compared) -> None:
         candidate = compared.finding.candidate

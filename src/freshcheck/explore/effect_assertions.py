@@ -21,7 +21,8 @@ def wordings(difference: EffectDifference, new: Effects) -> Iterator[str]:
         new = new.in_jobs
     key, subject, after = difference.key, subject_of(difference), difference.after
     if key == "queries":
-        yield f"{subject} {'<=' if after < difference.before else '=='} {after}"
+        # Not the exact number: on a server's first request there may be a few more.
+        yield f"{subject} {'<' if after < difference.before else '>'} {difference.before}"
     elif key == "writes":
         yield f"{subject} == {after}"
         yield f"{subject_of(difference, *difference.location[:2])} absent"

@@ -187,8 +187,9 @@ class Frontier:
     def _costs(self, near: Mapping[Route, float]) -> Iterator[tuple[_Cost, _Group]]:
         # The list at `/users` has the ids for `/users/{id}`, and a page has the form that posts.
         unlocked = [route for route in near if route not in self._locked]
-        lists = {pattern for route in unlocked for pattern in _parents(route.pattern)}
-        nearest = sorted(unlocked, key=near.__getitem__)[:_LINKED]
+        unlocked.sort(key=near.__getitem__)
+        lists = {path: near[route] for route in unlocked[::-1] for path in _parents(route.pattern)}
+        nearest = unlocked[:_LINKED]
         pages = {handler for route in nearest for handler in self._linking_to(route)}
         wants_a_token = self._may_write and not self.csrf_page
         wants_a_token &= any(route.methods != ("GET",) for route in nearest)
@@ -201,15 +202,15 @@ class Frontier:
             source = group.waiting[0][0] if group.waiting else Source.ROUTE
             cost = steps + group.tries * (0.5 if steps < FAR else 2)
             if group.method != "GET":
-                cost += 1 if group.waiting else 3
-                cost += 4 * (steps == FAR)
                 read = self._groups.get(("GET", route))
+                cost += 1 if group.waiting or (read is None and steps == least) else 3
+                cost += 4 * (steps == FAR)
                 if steps == least < FAR and read and read.has_succeeded:  # and missed the place
                     cost = min(cost, 1.75 + group.tries)
             elif not group.tries and source is Source.EARLIER:
                 cost = min(cost, 0.5)
             elif route and not group.tries and route.pattern.rstrip("/") in lists:
-                cost = min(cost, 0.75)
+                cost = min(cost, max(lists[route.pattern.rstrip("/")] - 0.25, 0.75))
             elif route and not group.has_succeeded and not pages.isdisjoint(route.handlers):
                 cost = min(cost, 1.5 + 2 * group.tries)
             elif route and not group.tries and wants_a_token and self._has_a_token(group, route):
@@ -256,6 +257,8 @@ class Frontier:
                 yield from self._described.for_path(group.method, path)
             if group.method != "GET":
                 token = WITH_CSRF_TOKEN if self.csrf_page else ()
+                if group.method == "DELETE":
+                    yield Candidate(group.method, path, token, self.csrf_page)
                 for body in self._bodies(inputs, in_every_form=group.refused_a_body):
                     yield Candidate(group.method, path, (*token, *body), self.csrf_page)
 

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ..change.leads import Handler, Leads
@@ -24,6 +25,13 @@ class Hints:
     strings: frozenset[str] = frozenset()  # in the changed lines, such as a new option's value
     #: The changed functions, each with the definitions that lead to it.
     functions: tuple[tuple[ast.AST, Collection[Handler]], ...] = ()
+
+    @cached_property
+    def assigned(self) -> frozenset[str]:
+        """The attributes that the changed functions set."""
+        nodes = (node for function, _ in self.functions for node in ast.walk(function))
+        attributes = (node for node in nodes if isinstance(node, ast.Attribute))
+        return frozenset(each.attr for each in attributes if isinstance(each.ctx, ast.Store))
 
     @classmethod
     def of(cls, root: Path, places: Sequence[Place], leads: Leads) -> Hints:

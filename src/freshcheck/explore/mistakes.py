@@ -4,9 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..client.response import Response
 from .comparing import Compared
 from .finding import has_crashed
 from .refusals import Wants, is_let_in, wanted_by
+
+
+def _is_served(response: Response) -> bool:
+    """A redirect that did nothing may only lead to another page that wants the login."""
+    did_nothing = response.effects is not None and response.effects.only_reads
+    return is_let_in(response) and not (response.status >= 300 and did_nothing)
 
 
 def lost_check(compared: Compared, everything: Sequence[Compared]) -> str:
@@ -14,7 +21,7 @@ def lost_check(compared: Compared, everything: Sequence[Compared]) -> str:
     if not compared.before or compared.was_refused or has_crashed(compared.finding.answer):
         return ""
     candidate, old = compared.finding.candidate, compared.before[0].response
-    if is_let_in(old) or old.status >= 500 or not is_let_in(compared.after[0]):
+    if is_let_in(old) or old.status >= 500 or not _is_served(compared.after[0]):
         return ""
     wants = wanted_by(old)
     if wants in (Wants.LOGIN, Wants.CREDENTIALS) or (wants and not candidate.login):

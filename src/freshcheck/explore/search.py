@@ -17,7 +17,7 @@ from ..client import origins
 from ..client.response import Response
 from ..errors import UnreachableError
 from ..evidence import rules
-from ..evidence.observation import Result
+from ..evidence.observation import Observation, Result
 from ..proof.advice import outside_requests
 from ..protocol import SETTING, Mark, Route
 from ..stamp import State
@@ -48,7 +48,7 @@ NOT_READ = "no request was seen to read it; probe what depends on it, or waive i
 
 # Once a place is reached, this many more requests go to its missed lines and to other routes.
 _FOR_MISSED_LINES, _TRIES_FOR_LINES, _TRIES_FOR_ROUTES = 5, 20, 100
-_FINDINGS_OF_A_ROUTE, _SUSPECTS_OF_A_PLACE, _TRIMMED_OF_A_PLACE = 2, 12, 12
+_FINDINGS_OF_A_ROUTE, _SUSPECTS_OF_A_PLACE, _TRIMMED_OF_A_PLACE = 2, 8, 12
 _ENTERING = 2  # routes that get other inputs first, having run a function but not all its changes
 # While places are missing: the costs of the likely candidates, and of all that lead to a place.
 _LIKELY, _NEAR = 3, FAR - 0.1
@@ -73,9 +73,9 @@ class Search:
         reasons = ((place.id, self._why_out_of_reach(place)) for place in places)
         self.out_of_reach = {key: why for key, why in reasons if why}
         described, parameters = Described(run, sender, table), Parameters(table)
-        self._hints = Hints.of(run.invocation.root, places, leads)
+        self.hints = Hints.of(run.invocation.root, places, leads)
         self._uploads = Uploads(run.invocation.root, run.invocation.folder)
-        sources = Sources(leads, described, parameters, self._hints, self._uploads)
+        sources = Sources(leads, described, parameters, self.hints, self._uploads)
         frontier = partial(Frontier, table, sources, self._reason_not_to_send)
         self._frontiers = {
             name: frontier(may_write=sender.may_write, login=name) for name in sender.logins
@@ -155,7 +155,7 @@ class Search:
         for original, name in waiting:
             if other_logins.sent_as(sender, original.candidate, name) in known:
                 continue
-            if reason := self._reason_to_stop(restores, is_missing=False):
+            if reason := self._reason_to_stop(restores, self._time_to_compare()):
                 self.cut_short[f"{original.candidate.name} with another login"] = reason
                 continue
             progress(self.reached, len(self._places), original.candidate.name)
@@ -168,9 +168,9 @@ class Search:
                 finding.suspected = list(original.suspected)
                 self.findings.append(finding)
 
-    def _reason_to_stop(self, earlier_restores: int, *, is_missing: bool) -> str:
+    def _reason_to_stop(self, earlier_restores: int, seconds_to_keep: float) -> str:
         sender = self._sender
-        if sender.limit.left <= self._time_to_compare(is_missing=is_missing):
+        if sender.limit.left <= seconds_to_keep:
             return TIME_WAS_UP
         return _OUT_OF_RESTORES if sender.restores - earlier_restores >= _RESTORES else ""
 
@@ -188,9 +188,9 @@ class Search:
             )
             if candidate is None:
                 return
-            reason = self._reason_to_stop(0, is_missing=bool(missing))
-            if not (reason or missing) and self._sender.limit.left <= self._time_for_the_rest():
-                reason = TIME_WAS_UP
+            # While a place is missing, the search keeps two thirds of the time for itself.
+            most = self._sender.limit.seconds / 3 if missing else math.inf
+            reason = self._reason_to_stop(0, min(self._time_for_the_rest(), most))
             if reason and missing:
                 self.stopped = self.unanswered[candidate.name] = reason
             if reason:
@@ -199,16 +199,14 @@ class Search:
             progress(self.reached, len(self._places), candidate.name)
             self._try(candidate)
 
-    def _time_to_compare(self, *, is_missing: bool) -> float:
-        """What the search leaves over. While a place is missing, it keeps half for itself."""
-        whole = self._sender.limit.seconds
+    def _time_to_compare(self) -> float:
         needed = sum(finding.seconds_to_compare for finding in self.findings)
-        return max(min(needed, whole / 2) if is_missing else needed, whole / 6)
+        return max(needed, self._sender.limit.seconds / 6)
 
     def _time_for_the_rest(self) -> float:
         """To compare the findings, and to send each with the other logins and compare those."""
         others = len(self._sender.logins) - 1
-        return sum(each.seconds_to_compare + 3 * others * each.seconds for each in self.findings)
+        return self._time_to_compare() + sum(3 * others * each.seconds for each in self.findings)
 
     def _findings_of(self, place: Place) -> list[Finding]:
         return [finding for finding in self.findings if place in finding.places]
@@ -227,11 +225,12 @@ class Search:
             return False
         suspects = self._suspects_of(place)
         answered = {route for route, status in suspects if not 300 <= status < 500}
-        return answered.isdisjoint(self.nearest[place.id]) or self.has_users(place)
+        return answered.isdisjoint(self.nearest[place.id] or answered) or self.has_users(place)
 
     def has_users(self, place: Place) -> bool:
         """Whether a function of the project uses it, so that a canary can show its use."""
-        return any(mark.node != SETTING for mark in place.uses)
+        is_declared = place.kind is PlaceKind.DECLARATION
+        return is_declared and any(mark.node != SETTING for mark in place.uses)
 
     def _next_near(self, missing: Sequence[Place], limit: float) -> Candidate | None:
         if not missing:
@@ -260,7 +259,7 @@ class Search:
     def _is_hopeful(self, place: Place) -> bool:
         """Whether it is worth trying routes that are not known to lead to it."""
         is_locked = self.refusals.are_locked(self.nearest[place.id])
-        return not (is_locked or place.id in self.out_of_reach)
+        return not (is_locked or place.id in self.out_of_reach or place.id in self._entering)
 
     def _is_locked_view(self, place: Place) -> bool:
         routes = self.nearest[place.id]
@@ -273,7 +272,7 @@ class Search:
         if place.runs and (step := outside_requests(self._run.config.root, place.path, place.line)):
             return step[0].lower() + step[1:].rstrip(".")
         is_declared = place.kind is PlaceKind.DECLARATION and not place.canaries
-        if is_declared and not self.has_users(place):
+        if is_declared and not place.uses:
             return NOT_READ
         return ""
 
@@ -377,12 +376,13 @@ class Search:
         seen = sighting.observation(candidate.name, "", Result.PASSED)
         seen = replace(seen, expects_errors=True)
         route = self._route_of(candidate)
+        has_found_its_row = answer.response.status != 404 and not wanted_by(answer.response)
         for place in self._places:
-            if route and rules.entered(place, seen) and not wanted_by(answer.response):
+            if route and rules.entered(place, seen) and has_found_its_row:
                 routes = self._entering.get(place.id, [])
                 self._entering[place.id] = [*dict.fromkeys((*routes, route))][:_ENTERING]
             is_to_blame = answer.crashes and rules.is_to_blame(place, seen)
-            if rules.reached(place, seen) or is_to_blame or caught_in(place, answer):
+            if _is_reached(place, seen) or is_to_blame or caught_in(place, answer):
                 finding.places.append(place)
             elif rules.entered(place, seen):
                 if not wanted_by(answer.response):
@@ -390,16 +390,17 @@ class Search:
                 earlier = sum(place in each.trimmed for each in self.findings)
                 if rules.deleted_branches([place], seen) and earlier < _TRIMMED_OF_A_PLACE:
                     finding.trimmed.append(place)
-            elif rules.loaded(place, seen) and self._is_a_new_suspect(finding, place):
+            elif rules.loaded(place, seen) and self._is_a_new_suspect(finding, place, seen):
                 finding.suspected.append(place)
         return finding
 
-    def _is_a_new_suspect(self, finding: Finding, place: Place) -> bool:
-        """Whether its route leads to a declaration that a framework may read, as `paginate_by`."""
-        if place.kind is not PlaceKind.DECLARATION:
-            return False
+    def _is_a_new_suspect(self, finding: Finding, place: Place, seen: Observation) -> bool:
+        """Whether it may depend on a file that was read at boot, or on a declaration that a
+        framework reads, as `paginate_by`."""
         route, earlier = self._route_of(finding.candidate), self._suspects_of(place)
-        if finding.candidate.writes or not route or distance(route, self.leads[place.id]) >= FAR:
+        leads = route and distance(route, self.leads[place.id]) < FAR
+        may_depend = rules.is_near(place, seen) or (leads and place.kind is PlaceKind.DECLARATION)
+        if finding.candidate.writes or not may_depend:
             return False
         is_new = (route, finding.answer.response.status) not in earlier
         return is_new and len(earlier) < _SUSPECTS_OF_A_PLACE
@@ -446,7 +447,7 @@ class Search:
         for imported in self.assets.imported_by(response):
             frontier.add(imported)
         uploads = self._uploads if self._sender.may_write else None
-        for offered in (*page.forms(self._hints, uploads), *page.htmx_requests()):
+        for offered in (*page.forms(self.hints, uploads), *page.htmx_requests()):
             frontier.add(offered)
         if page.has_csrf_token:
             frontier.csrf_page = frontier.csrf_page or candidate.path
@@ -454,6 +455,12 @@ class Search:
             route = self._table.route_of("GET", candidate.path)
             pattern = route.pattern if route else candidate.path.partition("?")[0]
             frontier.parameters.learn_answer(pattern, response.json)
+
+
+def _is_reached(place: Place, seen: Observation) -> bool:
+    """To run beside the code that read a file at boot is not yet to depend on that file."""
+    is_only_near = place.kind is PlaceKind.FILE and not rules.used(place, seen)
+    return rules.reached(place, seen) and not is_only_near
 
 
 def _course(finding: Finding) -> tuple[int, bool]:

@@ -54,7 +54,7 @@ class Sender:
         self.refused_step = ""  # what would let through the last request that a refusal broke
         self._run, self._other = run, other
         self._side = other or run.session.sandbox
-        self._writes_seen = 0
+        self._writes_seen = self._writes_at_start = 0
         self._visitors: dict[str, Visitor] = {}
 
     def to(self, side: Side) -> Sender:
@@ -67,9 +67,13 @@ class Sender:
         while self._visitors:
             self._visitors.popitem()[1].close()
 
-    def start_over(self) -> None:
-        """Go on as a probe would begin: newly logged in, and on the starting data."""
-        if not (self.has_written and self._side):
+    def start_over(self, *, exactly: bool = False) -> None:
+        """Go on as a probe would begin: newly logged in, and on the starting data.
+
+        What GETs have written stays, as a cache does, unless it has to be so `exactly`.
+        """
+        is_used = exactly and self._writes_seen > self._writes_at_start
+        if not ((self.has_written or is_used) and self._side):
             return
         self.close()
         with self.limit.paused():
@@ -77,7 +81,7 @@ class Sender:
                 self._other.start_over()
             else:
                 self._run.restore_data()
-        self.has_written = False
+        self.has_written, self._writes_at_start = False, self._writes_seen
         self.restores += 1
 
     def steps(self, candidate: Candidate) -> list[Step]:

@@ -5,7 +5,7 @@ Each starts with a sign: `!` for a likely mistake, then `+` added, `-` removed a
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...effects import EffectDifference
@@ -20,12 +20,13 @@ _SIGNS = {"added": "+", "removed": "-", "changed": "~"}
 _NOUNS = {"jobs": "job", "calls": "call", "files": "file", "deleted_files": "deleted file"}
 _NOUNS |= {"errors": "logged error", "mail": "mail"}
 _ITEMS = 2  # of a list
+_COLUMNS = 3
 
 
 def changes(request: FoundRequest) -> list[str]:
     """Likely mistakes first, then the status, the effects and the answer."""
     differences = [each for each in request.diff if each.path != "status"]
-    found = [*_status(request), *map(_effect, request.effects)]
+    found = [*_status(request), *_effects(request.effects)]
     found += map(_difference, sorted(differences, key=is_a_cache_buster))
     if request.caught:
         sign = "! " if request.caught_a_slip else ""
@@ -62,6 +63,24 @@ def _values(found: Difference | EffectDifference) -> str:
     return value(found.after if found.kind == "added" else found.before)
 
 
+def _effects(found: Sequence[EffectDifference]) -> Iterator[str]:
+    """Where a statement has gained or lost many columns, those after the first share a line."""
+    columns: dict[tuple[str, str], list[EffectDifference]] = {}
+    for each in found:
+        if each.key == "rows" and each.kind != "changed":
+            columns.setdefault((each.location[1], each.kind), []).append(each)
+        else:
+            yield _effect(each)
+    for (table, kind), alike in columns.items():
+        if len(alike) <= _COLUMNS:
+            yield from map(_effect, alike)
+            continue
+        named = ", ".join(each.location[-1] for each in alike[1:_COLUMNS])
+        more = f"{named} and {len(alike) - _COLUMNS} more"
+        yield _effect(alike[0])
+        yield f"{_SIGNS[kind]} {table}: {'also' if kind == 'added' else 'nor are'} {more}"
+
+
 def _effect(found: EffectDifference) -> str:
     sign = "!" if found.is_likely_mistake else _SIGNS[found.kind]
     return f"{sign} {'in a job, ' if found.in_jobs else ''}{_effect_text(found)}"
@@ -77,6 +96,8 @@ def _effect_text(found: EffectDifference) -> str:
             return f"{table}: {rows} {verb}, {found.before or 'none'} before"
         case ("rows", table, verb, column) if column == WHERE:
             return f"{table}: rows {verb} where  {_values(found)}"
+        case ("rows", table, _, column) if found.kind == "removed":
+            return f"{table}.{column} is no longer written; it got {_values(found)}"
         case ("rows", table, _, column):
             return f"{table}.{column}  {_values(found)}"
         case ("mail", "text"):
