@@ -40,7 +40,7 @@ class _Name(NamedTuple):
 
 class _Mention(NamedTuple):
     owners: tuple[str, ...]  # the definitions that it stands in, the outermost first
-    is_on_self: bool
+    of: str | None  # what it is an attribute of: empty if that has no name, None for a bare name
 
 
 class Leads:
@@ -60,7 +60,7 @@ class Leads:
             return self._followed({}, {1: self._with_includers([place.path])}, _HOPS)
         own = tuple(part for part in place.name.split(".") if part.isidentifier())
         wanted: dict[int, set[_Name]] = {1: {_Name(name, place.path) for name in place.names}}
-        _want(wanted, place.path, own, 1)
+        self._want(wanted, place.path, own, 1)
         if own and place.kind is not PlaceKind.FUNCTION:  # any use of a class may read its fields
             wanted[1].add(_Name(own[0], place.path, is_global=True))
         return self._followed({(place.path, name): 0 for name in own}, wanted, _HOPS)
@@ -83,11 +83,30 @@ class Leads:
             fresh = wanted.get(hop, set()) - followed
             fresh |= self._with_includers(self._templates_using(fresh)) - followed
             followed |= fresh
-            for path, owners in (user for each in sorted(fresh) for user in self._users(each)):
+            for path, owners in sorted({user for each in fresh for user in self._users(each)}):
                 for name in owners:
                     found.setdefault((path, name), hop)
-                _want(wanted, path, owners, hop + 1)
+                self._want(wanted, path, owners, hop + 1)
         return found
+
+    def _want(
+        self, wanted: dict[int, set[_Name]], path: str, owners: tuple[str, ...], hop: int
+    ) -> None:
+        """To name a class is not yet to call its method, so the class is followed later.
+
+        It comes sooner if no other file calls that method, since then a framework does.
+        """
+        if not owners:
+            return
+        innermost = _Name(owners[-1], path, is_global=len(owners) == 1)
+        wanted.setdefault(hop, set()).add(innermost)
+        if innermost.is_global:
+            return
+        is_called = any(user != path for user, _ in self._users(innermost))
+        delay = 3 if is_called or self._templates_using({innermost}) else 1
+        delay = 0 if innermost.text.startswith("__") else delay
+        for depth, name in enumerate(owners[:-1]):
+            wanted.setdefault(hop + delay, set()).add(_Name(name, path, is_global=not depth))
 
     def _templates_using(self, wanted: set[_Name]) -> list[str]:
         """Those that have one of these functions as an attribute, a tag, a filter or a call."""
@@ -149,17 +168,20 @@ class Leads:
         text = name.text.encode()
         word = max(_WORD.findall(text.rpartition(b".")[0] or text), default=b"")
         files = [p for p, words in self._words.items() if word in words and text in self._python[p]]
-        if name.is_global:
-            modules = self._exporting(name)
+        modules = self._exporting(name) if name.is_global else set()
+        if modules:
             files = [p for p in files if p == name.home or not modules.isdisjoint(self._words[p])]
         if name.text.startswith("__") or len(files) > _COMMON:
             # However common a name is elsewhere, in its own file it means this definition.
             files = [path for path in files if path == name.home]
         found = []
         for path in files:
-            for mention in sorted(self._index(path).get(name.text, ())):
-                # Another file's class has a method of its own, or else it names the base class.
-                if path == name.home or not mention.is_on_self:
+            for mention in self._index(path).get(name.text, ()):
+                if name.is_global:
+                    is_meant = mention.of is None or mention.of.encode() in modules
+                else:  # another file's class has a method of its own, or it names the base class
+                    is_meant = path == name.home or mention.of not in ("self", "cls")
+                if is_meant:
                     found.append((path, mention.owners))
         return found
 
@@ -206,13 +228,6 @@ class Leads:
         return {path: b"".join(_CODE.findall(text)) for path, text in self._templates.items()}
 
 
-def _want(wanted: dict[int, set[_Name]], path: str, owners: tuple[str, ...], hop: int) -> None:
-    """To name a class is not yet to call its method, so the class is followed one step later."""
-    for depth, name in enumerate(owners):
-        is_later = depth < len(owners) - 1 and not owners[-1].startswith("__")
-        wanted.setdefault(hop + is_later, set()).add(_Name(name, path, is_global=not depth))
-
-
 def _module(path: str) -> bytes:
     return names.base(path.removesuffix("/__init__.py")).partition(".")[0].encode()
 
@@ -225,6 +240,8 @@ def _spellings(path: str) -> list[str]:
 
 def _mentions(node: ast.AST) -> Iterator[tuple[str, _Mention]]:
     pending: list[tuple[ast.AST, tuple[str, ...]]] = [(node, ())]
+    imports = (each for each in ast.walk(node) if isinstance(each, ast.alias))
+    renamed = {each.asname: each.name.rpartition(".")[2] for each in imports}
     while pending:
         node, owners = pending.pop()
         match node:
@@ -232,10 +249,10 @@ def _mentions(node: ast.AST) -> Iterator[tuple[str, _Mention]]:
                 owners = (*owners, node.name)
             case ast.Assign(targets=[ast.Name(id=name)]) if not owners:
                 owners = (name,)
-            case ast.Attribute(value=ast.Name(id="self" | "cls"), attr=name):
-                yield name, _Mention(owners, is_on_self=True)
-            case ast.Name(id=name, ctx=ast.Load()) | ast.Attribute(attr=name):
-                yield name, _Mention(owners, is_on_self=False)
-            case ast.Constant(value=str(text)):
-                yield text, _Mention(owners, is_on_self=False)
+            case ast.Attribute(value=ast.Name(id=of) | ast.Attribute(attr=of), attr=name):
+                yield name, _Mention(owners, renamed.get(of, of))
+            case ast.Name(id=name, ctx=ast.Load()):
+                yield renamed.get(name, name), _Mention(owners, None)
+            case ast.Attribute(attr=name) | ast.Constant(value=str(name)):
+                yield name, _Mention(owners, "")
         pending += [(child, owners) for child in ast.iter_child_nodes(node)]

@@ -44,7 +44,7 @@ WITH_CSRF_TOKEN: Keys = (
 class Source(enum.IntEnum):
     """Where a candidate came from, the best first."""
 
-    EARLIER = enum.auto()  # a saved check, a probe or a `diff`
+    EARLIER = enum.auto()  # a saved check, a probe or a `diff`, or one that the edit names
     SERVED = enum.auto()
     LINK = enum.auto()
     DESCRIPTION = enum.auto()

@@ -207,6 +207,8 @@ class Frontier:
                 cost += 4 * (steps == FAR)
                 if steps == least < FAR and read and read.has_succeeded:  # and missed the place
                     cost = min(cost, 1.75 + group.tries)
+                if source is Source.EARLIER and steps < FAR:
+                    cost = min(cost, steps + group.tries / 4)
             elif not group.tries and source is Source.EARLIER:
                 cost = min(cost, 0.5)
             elif route and not group.tries and route.pattern.rstrip("/") in lists:

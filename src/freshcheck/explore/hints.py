@@ -15,6 +15,7 @@ from ..system import disk, names
 
 _MOST_LINES = 200  # of one place
 _MOST_PAIRS = 12
+_NEAR = 2  # calls from a place
 _QUOTED = re.compile(r"""["']([\w.@:/ -]{1,40})["']""")
 
 
@@ -25,6 +26,9 @@ class Hints:
     strings: frozenset[str] = frozenset()  # in the changed lines, such as a new option's value
     #: The changed functions, each with the definitions that lead to it.
     functions: tuple[tuple[ast.AST, Collection[Handler]], ...] = ()
+
+    #: The strings in the conditions that stand between a request and a changed line.
+    switches: frozenset[str] = frozenset()
 
     @cached_property
     def assigned(self) -> frozenset[str]:
@@ -38,17 +42,36 @@ class Hints:
         """The comparisons nearest to a changed line come first."""
         found: list[tuple[int, tuple[str, str]]] = []
         functions = []
+        switches: set[str] = set()
         for place in places:
             if place.kind is not PlaceKind.FUNCTION or not names.is_python(place.path):
                 continue
             changed = [canary.line for canary in place.canaries] or [place.line]
+            callers = leads.to(place)
+            for caller, steps in callers.items():
+                nearer = {name for (_, name), count in callers.items() if count < steps <= _NEAR}
+                for function in leads.definitions(caller) if nearer else ():
+                    switches.update(_switches(function, (), nearer))
             for function in leads.definitions((place.path, place.name.rpartition(".")[2])):
-                functions.append((function, leads.to(place)))
+                functions.append((function, callers))
+                switches.update(_switches(function, set(changed), ()))
                 for line, pair in compared_in(function, leads):
                     found.append((min(abs(line - each) for each in changed), pair))
         pairs = dict.fromkeys(pair for _, pair in sorted(found, key=lambda each: each[0]))
         strings = _QUOTED.findall(edited_text(root, places))
-        return cls(tuple(pairs)[:_MOST_PAIRS], frozenset(strings), tuple(functions))
+        first = tuple(pairs)[:_MOST_PAIRS]
+        return cls(first, frozenset(strings), tuple(functions), frozenset(switches))
+
+
+def _switches(function: ast.AST, lines: Collection[int], names: Collection[str]) -> Iterator[str]:
+    """The strings in each `if` whose body has one of these lines or names."""
+    for branch in (node for node in ast.walk(function) if isinstance(node, ast.If)):
+        for node in (node for statement in branch.body for node in ast.walk(statement)):
+            name = getattr(node, "id", "") or getattr(node, "attr", "")
+            if name in names or getattr(node, "lineno", 0) in lines:
+                constants = (e.value for e in ast.walk(branch.test) if isinstance(e, ast.Constant))
+                yield from (each for each in constants if each and isinstance(each, str))
+                break
 
 
 def edited_text(root: Path, places: Sequence[Place]) -> str:

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -106,12 +106,15 @@ class Page:
                 name, accept = control.attributes["name"], control.attributes.get("accept")
                 if name and uploads:
                     blanks[name] = f"@{uploads.path_for(name, accept or '')}"
-            for selector in self._ways_to_submit(form):
+            switches = [each for each in form.css("[name]") if _is_named(each, hints.switches)]
+            source = Source.EARLIER if switches else Source.LINK
+            for selector in self._ways_to_submit(form, switches):
                 for fields in (*(blanks | dict([choice]) for choice in choices), blanks, {}):
                     filled = (("field", f"{name}={value}") for name, value in fields.items())
                     keys = (("submit", selector), *filled)
                     if "${" not in repr(keys):
-                        yield Candidate("POST", target, keys, self._path, Source.LINK)
+                        yield Candidate("POST", target, keys, self._path, source)
+                source = Source.LINK
 
     def htmx_requests(self) -> Iterator[Candidate]:
         """As htmx sends them: with its header, the fields of the form around, and `hx-vals`."""
@@ -174,15 +177,19 @@ class Page:
             keys, page = (WITH_CSRF_TOKEN, self._path) if self.has_csrf_token else ((), "")
             yield Candidate("POST", target, (*keys, ("data_raw", query)), page, Source.LINK)
 
-    def _ways_to_submit(self, form: LexborNode) -> Iterator[str]:
-        """The form itself, and then each further button that has a name."""
+    def _ways_to_submit(
+        self, form: LexborNode, switches: Sequence[LexborNode] = ()
+    ) -> Iterator[str]:
+        """A button among `switches`, the form itself, and each further button that has a name."""
         options = [_having("form", form, key) for key in ("id", "action", "name", "class")]
         options += [f"form:has({_having('', each, 'name')})" for each in form.css("[name]")]
         if selector := next(filter(self._is_unique, ("form", *options)), None):
+            buttons = form.css("button[name], input[type=submit][name]")
+            wanted = {each.mem_id for each in switches}
+            named = {b.attributes["name"]: b for b in reversed(buttons) if b.mem_id in wanted}
+            yield from (_pressing(selector, button) for button in named.values())
             yield selector
-            for button in form.css("button[name], input[type=submit][name]")[1:4]:
-                pressed = f"{selector} {_having('', button, 'name')}"
-                yield _having(pressed, button, "value") if "value" in button.attributes else pressed
+            yield from (_pressing(selector, button) for button in buttons[1:4])
 
     def _is_unique(self, selector: str) -> bool:
         return css.is_selector(selector) and len(self._document.css(selector)) == 1
@@ -216,6 +223,15 @@ def _hinted(form: LexborNode, hints: Hints) -> Iterator[tuple[str, str]]:
                 yield name, value
         if kind not in ("file", "password", "submit"):
             yield from (pair for pair in hints.pairs if pair[0] == name)
+
+
+def _is_named(control: LexborNode, names: Collection[str]) -> bool:
+    return control.attributes.get("name") in names or control.attributes.get("value") in names
+
+
+def _pressing(form: str, button: LexborNode) -> str:
+    pressed = f"{form} {_having('', button, 'name')}"
+    return _having(pressed, button, "value") if "value" in button.attributes else pressed
 
 
 def _having(selector: str, node: LexborNode, attribute: str) -> str:

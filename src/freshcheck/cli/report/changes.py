@@ -67,7 +67,7 @@ def _effects(found: Sequence[EffectDifference]) -> Iterator[str]:
     """Where a statement has gained or lost many columns, those after the first share a line."""
     columns: dict[tuple[str, str], list[EffectDifference]] = {}
     for each in found:
-        if each.key == "rows" and each.kind != "changed":
+        if each.key == "rows" and each.kind != "changed" and each.location[-1] != WHERE:
             columns.setdefault((each.location[1], each.kind), []).append(each)
         else:
             yield _effect(each)
@@ -94,6 +94,8 @@ def _effect_text(found: EffectDifference) -> str:
         case ("writes", table, verb):
             rows = {0: "no row", 1: "1 row"}.get(found.after, f"{found.after} rows")
             return f"{table}: {rows} {verb}, {found.before or 'none'} before"
+        case ("rows", table, verb, column) if column == WHERE and found.kind == "removed":
+            return f"{table}: rows are {verb} with no WHERE; it was {_values(found)}"
         case ("rows", table, verb, column) if column == WHERE:
             return f"{table}: rows {verb} where  {_values(found)}"
         case ("rows", table, _, column) if found.kind == "removed":
