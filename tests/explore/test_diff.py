@@ -285,7 +285,7 @@ def rest_site(project, api=API):
 def test_a_model_serializer_is_reached_by_a_json_write_with_a_session(project):
     request = found(rest_site(project), "--as", "ada", "--sandbox")
     assert request["status"] == {"before": 201, "after": 201}
-    assert '$.slug == "SAMPLE"' in request["probe"]
+    assert '$.slug == "MY-SLUG"' in request["probe"]
 
 
 def test_a_refused_write_is_named_although_its_route_can_be_read(project):
@@ -394,7 +394,7 @@ def test_a_route_that_gives_only_errors_is_named_with_its_status(project):
 
 def test_a_json_body_is_made_from_the_keys_that_the_handler_reads(project):
     flask_site(project, MORE).edit("app.py", '"Hi "', '"Hello "')
-    assert found(project, "--sandbox")["diff"][0]["after"] == "Hello sample"
+    assert found(project, "--sandbox")["diff"][0]["after"] == "Hello my-name"
 
 
 @pytest.mark.parametrize(

@@ -32,8 +32,8 @@ def test_a_form_with_no_method_is_a_query_or_a_scripts_post():
         '<form><input type="radio" name="size" value="s" checked><input name="q">'
         '<input type="hidden" name="csrfmiddlewaretoken" value="a1b2c3"></form>'
     ).forms()
-    assert query.name == "GET /a/?size=s&q=sample"
+    assert query.name == "GET /a/?size=s&q=my-q"
     assert list(post.words(()))[3:] == [
         *("--then", "/a/", "-X", "POST", "-H", "X-CSRFToken: ${hidden}"),
-        *("--data-raw", "size=s&q=sample"),
+        *("--data-raw", "size=s&q=my-q"),
     ]

@@ -23,6 +23,7 @@ def wordings(difference: EffectDifference, new: Effects) -> Iterator[str]:
     if key == "queries":
         # Not the exact number: on a server's first request there may be a few more.
         yield f"{subject} {'<' if after < difference.before else '>'} {difference.before}"
+        yield f"{subject} {'<=' if after < difference.before else '>='} {after}"
     elif key == "writes":
         yield f"{subject} == {after}"
         yield f"{subject_of(difference, *difference.location[:2])} absent"

@@ -150,11 +150,11 @@ class Frontier:
     def _is_wanted(self, group: _Group) -> bool:
         if group.is_settled or group.tries >= _OTHER_TRIES:
             return False
-        if group.method == "GET" or group.waiting or not group.route or group.route.methods:
+        if group.method == "GET" or not group.route or group.route.methods:
             return True
-        # Nothing says that this route takes a write, unless it reads a body or refuses a GET.
+        # A view that answers a GET, and looks at no method and no body, treats a POST alike.
         read = self._groups["GET", group.route]
-        return not read.is_settled or bool(self.inputs_of(group.route).body)
+        return not read.has_succeeded or self.inputs_of(group.route).tells_writes
 
     def _near(self, distances: Mapping[Handler, int]) -> dict[Route, int]:
         steps = {route: distance(route, distances) for route in self._table.routes}

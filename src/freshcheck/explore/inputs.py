@@ -32,6 +32,7 @@ class Inputs:
     values: tuple[str, ...] = ()  # the constants that it compares something with
     pairs: tuple[tuple[str, str], ...] = ()  # each input with such a constant, the edit's first
     files: tuple[str, ...] = ()  # the fields that take an upload
+    tells_writes: bool = False  # it looks at the request's method or body
 
     @classmethod
     def of(cls, route: Route, leads: Leads, hints: Hints) -> Inputs:
@@ -70,6 +71,9 @@ class Inputs:
             _unique([value for value in values if value not in ("GET", "POST", *query, *body)]),
             tuple(dict.fromkeys(pairs)),
             _unique(files),
+            any(
+                getattr(node, "attr", "") in ("method", "body", *_BODIES, *_FILES) for node in nodes
+            ),
         )
 
 

@@ -46,10 +46,14 @@ _NOT_TYPED = ("hidden", "submit", "button", "image", "reset", "file", "checkbox"
 
 
 def sample_for(name: str, kind: str = "", *, declared_as: str = "") -> str:
-    """A value that a field is likely to accept, by its HTML type, its class or its name."""
+    """A value that a field is likely to accept, by its HTML type, its class or its name.
+
+    Each field has a text of its own, so that one which is stored in another's column shows.
+    """
     texts = (declared_as.lower(), name.lower())
     guessed = next((_BY_NAME[word] for text in texts for word in _BY_NAME if word in text), "")
-    return _BY_TYPE.get(kind) or _BY_TYPE.get(guessed, "sample")
+    text = "my-" + re.sub(r"[^a-z0-9]", "", name.lower())[-12:]
+    return _BY_TYPE.get(kind) or _BY_TYPE.get(guessed, text)
 
 
 class Page:
