@@ -270,6 +270,7 @@ class Route(NamedTuple):
     handlers: tuple[tuple[str, str], ...]  # the project's own, each by its file and its name
     logs_out: bool
     rows: tuple[tuple[str, str], ...] = ()  # parameters, with values that the database has
+    ends: tuple[tuple[str, str], ...] = ()  # the same, of each table's oldest and newest row
 
 
 class Report(NamedTuple):

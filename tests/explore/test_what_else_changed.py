@@ -81,3 +81,10 @@ def test_a_loop_of_queries_lost_checks_a_missed_caller_and_a_cookie(project, edi
     again = project.freshcheck("proof", "--json").json["next"].split("`")[1]
     assert project.run("sh", "-c", again).code == 0
     assert project.freshcheck("proof", "--json").json["failures"] == []
+
+
+def test_one_login_is_enough_to_show_that_a_check_of_the_owner_is_gone(project):
+    views = django_shop(project)
+    project.edit(views, ", owner=request.user.username)\n    return", ")\n    return")
+    run = project.freshcheck("diff", "--as", "bob")
+    assert sections(run)["GET /orders/1/"][0] == "! status 404 -> 200: bob is no longer refused"

@@ -75,6 +75,10 @@ class Candidate:
     def writes(self) -> bool:
         return self.changes_data or self.method not in ("GET", "HEAD")
 
+    def is_anonymous(self, shared: Keys) -> bool:
+        keys = (*shared, *self.keys)
+        return self.is_bare or (not self.login and without_credentials(keys) == keys)
+
     def steps(self, shared: Keys = ()) -> list[tuple[str, Keys]]:
         """Each step's path and keys. `shared` goes with every step."""
         if self.is_bare:

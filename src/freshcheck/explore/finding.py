@@ -21,7 +21,7 @@ class Finding:
     suspected: list[Place] = field(default_factory=list)  # declarations that a framework may read
     wrote: bool = False  # although it is a GET
     was_refused: bool = False  # it crashed after the sandbox had refused it something
-    original: Finding | None = None  # the same request, with the login that found it
+    original: Finding | None = None  # the request that this one repeats, for another login or row
 
     @property
     def seconds_to_compare(self) -> float:

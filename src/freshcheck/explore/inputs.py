@@ -62,7 +62,7 @@ class Inputs:
         files += [name for name, sample in body.items() if sample == _A_FILE]
         body = {name: sample for name, sample in body.items() if name not in files}
         headers = [_header(owner, name) for owner, name in read if owner in _HEADERS]
-        headers += ["HX-Request" for each in asked if each.reads_htmx]
+        headers += ["HX-Request" for each in asked if "htmx" in each.attributes]
         return cls(
             _unique(query),
             tuple(body.items()),
@@ -71,9 +71,7 @@ class Inputs:
             _unique([value for value in values if value not in ("GET", "POST", *query, *body)]),
             tuple(dict.fromkeys(pairs)),
             _unique(files),
-            any(
-                getattr(node, "attr", "") in ("method", "body", *_BODIES, *_FILES) for node in nodes
-            ),
+            any(each.attributes & {"method", "body", *_BODIES, *_FILES} for each in asked),
         )
 
 
@@ -86,7 +84,7 @@ class _Asked:
     forms: list[str]
     compared: list[str]
     uploads: list[str]
-    reads_htmx: bool
+    attributes: set[str]
 
 
 @functools.lru_cache(maxsize=4096)  # a changed helper is behind many routes
@@ -98,7 +96,7 @@ def _asked_in(definition: ast.AST) -> _Asked:
         forms=[name for node in nodes for name in _form_named_by(node)],
         compared=[value for node in nodes for value in _compared(node) if _PLAIN.fullmatch(value)],
         uploads=[name for node in nodes for name in _upload_arguments(node)],
-        reads_htmx=any(getattr(node, "attr", "") == "htmx" for node in nodes),
+        attributes={node.attr for node in nodes if isinstance(node, ast.Attribute)},
     )
 
 

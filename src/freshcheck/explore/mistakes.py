@@ -26,8 +26,11 @@ def lost_check(compared: Compared, everything: Sequence[Compared]) -> str:
     wants = wanted_by(old)
     if wants in (Wants.LOGIN, Wants.CREDENTIALS) or (wants and not candidate.login):
         return "it is no longer refused" if candidate.login else "it no longer needs a login"
-    # A 404 was a refusal if the old code had the same thing for somebody else.
-    others = (each for each in everything if each.finding.candidate.name == candidate.name)
+    # A 404 was a refusal if the old code had the same thing for somebody else, or for another row.
+    original = compared.finding.original
+    others = (
+        c for c in everything if c.finding.candidate.name == candidate.name or c.finding is original
+    )
     was_there = any(each.before and is_let_in(each.before[0].response) for each in others)
     if wants or (old.status == 404 and was_there):
         return f"{candidate.login or 'a visitor with no login'} is no longer refused"

@@ -55,6 +55,19 @@ class Parameters:
             if self._table.fits(route, path):
                 yield path
 
+    def for_other_rows(self, method: str, target: str) -> Iterator[str]:
+        """The same target, with one parameter taken from a table's oldest or newest row."""
+        route, values = self._table.find(method, target) or (None, {})
+        _, mark, query = target.partition("?")
+        for name, value in route.ends if route else ():
+            if route and values.get(name, value) != value and _is_usable(name, value):
+                path = route.pattern
+                for key, text in (values | {name: value}).items():
+                    path = path.replace(f"{{{key}}}", text)
+                path = quote(path, safe="/:@+,=", errors="replace")
+                if self._table.fits(route, path):
+                    yield path + mark + query
+
     def _values(self, route: Route, name: str, hints: Sequence[str]) -> list[str]:
         prefix = prefix_of(route, name)
         keys = (name, name.rpartition("_")[2], *_IDENTIFIERS, "")

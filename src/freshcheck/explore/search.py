@@ -99,7 +99,7 @@ class Search:
         self._search(progress)
         if self._sender.restores or self._sender.footprint() != untouched:
             self._confirm_reads()
-        self._try_other_logins(progress)
+        self._try_other_users(progress)
 
     @property
     def reached(self) -> int:
@@ -141,8 +141,11 @@ class Search:
                     finding.candidate = replace(finding.candidate, changes_data=True)
                     sender.has_written = True
 
-    def _try_other_logins(self, progress: Progress) -> None:
-        """Reads go first, and of the writes those with no login, which are mostly turned away."""
+    def _try_other_users(self, progress: Progress) -> None:
+        """Send what was found with the other logins, and then for the rows of other users.
+
+        Reads go first, and of the writes those with no login, which are mostly turned away.
+        """
         sender, restores = self._sender, self._sender.restores
         originals: dict[object, Finding] = {}  # one for each way in which a route has answered
         for each in (each for each in self.findings if not (each.crashed or each.was_refused)):
@@ -167,6 +170,30 @@ class Search:
                 finding.original, finding.wrote = original, original.wrote
                 finding.suspected = list(original.suspected)
                 self.findings.append(finding)
+        for original in sorted(originals.values(), key=lambda each: each.candidate.writes):
+            if self._reason_to_stop(restores, self._time_to_compare()):
+                return
+            if not (original.was_turned_away or original.candidate.is_anonymous(sender.shared)):
+                with contextlib.suppress(NotSentError, UnreachableError):
+                    self._try_other_rows(original, direct)
+
+    def _try_other_rows(self, original: Finding, direct: Callable[[Candidate], Candidate]) -> None:
+        """Keep the first that is let in. If the old code refuses it, an owner check is gone."""
+        sender, candidate = self._sender, original.candidate
+        known = {each.candidate.name for each in self.findings if each.original is None}
+        route = self._route_of(candidate)
+        for path in self.frontier.parameters.for_other_rows(candidate.method, candidate.path):
+            if f"{candidate.method} {path}" in known or self._reason_not_to_send(path, route):
+                continue
+            sender.start_over()
+            other = replace(direct(candidate), path=path)
+            if any(key == "submit" for key, _ in other.keys):  # its page decides where it goes
+                return
+            finding = self._observe(other)
+            if not finding.was_turned_away:
+                finding.original, finding.wrote = original, original.wrote
+                self.findings.append(finding)
+                return
 
     def _reason_to_stop(self, earlier_restores: int, seconds_to_keep: float) -> str:
         sender = self._sender

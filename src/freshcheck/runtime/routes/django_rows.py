@@ -25,12 +25,22 @@ class Rows:
         self, callback: Any, view: View, names: Sequence[str]
     ) -> tuple[tuple[str, str], ...]:
         """Pairs of a parameter and a value, the likeliest first."""
+        columns = self._columns_of(callback, view, names)
+        return tuple(dict.fromkeys((name, value) for name, column in columns for value in column))
+
+    def ends(self, callback: Any, view: View, names: Sequence[str]) -> tuple[tuple[str, str], ...]:
+        """Those of the oldest rows, and then of the newest. One is likely to be another user's."""
+        columns = [pair for pair in self._columns_of(callback, view, names) if pair[1]]
+        pairs = ((name, column[end]) for end in (-1, 0) for name, column in columns)
+        return tuple(dict.fromkeys(pairs))
+
+    def _columns_of(
+        self, callback: Any, view: View, names: Sequence[str]
+    ) -> Iterator[tuple[str, list[str]]]:
         used = list(dict.fromkeys(self._used_by(callback, view))) if names else []
-        found = []
         for name in names:
             for model, field in list(self._columns_for(name, used))[:3]:
-                found += [(name, value) for value in self._column(model, field)]
-        return tuple(dict.fromkeys(found))
+                yield name, self._column(model, field)
 
     def _used_by(self, callback: Any, view: View) -> Iterator[Any]:
         arguments = getattr(callback, "view_initkwargs", {})
@@ -61,11 +71,13 @@ class Rows:
             yield from ((model, "pk") for model in likeliest)
 
     def _column(self, model: Any, field: str) -> list[str]:
+        """The values of its newest rows, and last that of its oldest."""
         if (model, field) not in self._columns:
             self._columns[model, field] = []
             # The table may not exist yet, and a manager may need a request.
             with contextlib.suppress(Exception):
-                rows = model._default_manager.order_by("-pk").values_list(field, flat=True)[:_ROWS]
+                column = model._default_manager.values_list(field, flat=True)
+                rows = [*column.order_by("-pk")[:_ROWS], *column.order_by("pk")[:1]]
                 self._columns[model, field] = [str(v) for v in rows if v not in (None, "")]
         return self._columns[model, field]
 

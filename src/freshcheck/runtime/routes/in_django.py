@@ -38,6 +38,7 @@ def routes(zones: Zones) -> list[Route]:
                     view.handlers(zones),
                     view.logs_out,
                     rows.values(entry.callback, view, names),
+                    rows.ends(entry.callback, view, names),
                 )
                 found.append(route)
     finally:
