@@ -192,6 +192,12 @@ def test_a_package_is_compiled_once_and_again_after_an_upgrade(project):
     assert [each.name for each in packages.root.iterdir()] == ["library.py"]
 
 
+def test_a_failed_boot_names_the_files_of_the_working_tree(project):
+    shops.flask(project, "raise LookupError('no such plan')").commit()
+    run = project.probe("/value", "--sandbox", "--expect", "$.value exists")
+    assert run.code == 5 and f"{project.root}/logic.py" in run.out, run
+
+
 def test_a_copy_can_be_vacuumed(project):
     shops.on_sqlite(project)
     script = "import store; store.run('vacuum')"

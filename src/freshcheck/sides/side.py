@@ -247,6 +247,7 @@ class Side:
 
     def _blamed(self, error: UnreachableError) -> UnreachableError | NoSandboxError:
         """A failure that followed a refusal says nothing about the code."""
+        error.log = self.sandbox.tree.unmoved(error.log)  # the copy is gone when this is read
         if self.sandbox.failure or not self.refusals:
             return self.sandbox.failure or error
         what, step = self.refused()
