@@ -72,6 +72,7 @@ class Place:
     old: str = ""  # a digest of what the base has in its stead
     use: Use = Use.UNSEEN
     is_an_order: bool = False  # it stands for a new order of statements
+    is_a_new_constant: bool = False
     members: tuple[Place, ...] = ()  # of a new class: its header and its fields
     products: tuple[str, ...] = ()  # the changed files that are built from it
     #: These are filled in by `Uses.added_to`. One of the marks fires when the place is used.
@@ -79,6 +80,8 @@ class Place:
     #: Marks that only come near it. For a file that is read at boot, they are the entries of the
     #: functions beside the code that names it. For a declaration, they read one of its names.
     neighbours: frozenset[Mark] = field(default=frozenset(), compare=False)
+    #: For a new constant, the keys of the changed declarations that are made from it.
+    feeds: frozenset[str] = field(default=frozenset(), compare=False)
     is_used_by_loading: bool = field(default=False, compare=False)  # it has no line to run
     #: A copy of the tree may get no old version of it, as of `.env` or of a compiled library.
     is_unversioned: bool = field(default=False, compare=False)

@@ -24,6 +24,8 @@
 #          has another answer or other effects. That also stands in for the canaries that cannot
 #          fire, as in a function that runs only at boot.
 #
+# A new constant from which a changed declaration is made is used or needed whenever that one is.
+#
 # Evidence is filed under the old and the new text of its place. It ends when a place that its
 # observation went through is taken back, or when commits change its file and then change it again.
 #
@@ -126,7 +128,7 @@ def _out_of_sight(place: Place, seen: Observation) -> list[Canary]:
 def evidence_from(place: Place, seen: Observation, record: Record) -> Evidence | None:
     """What a passing observation shows of the place, if anything."""
     marks, basis = set(ran(seen)), ""
-    is_needed = place.key in seen.needed
+    is_needed = place.key in seen.needed or not place.feeds.isdisjoint(seen.needed)
     if place.kind is PlaceKind.MIGRATION:
         basis = "applied" if place.path in seen.applied else ""
     elif place.runs:
@@ -451,7 +453,7 @@ def may_be_needed(
     """
     found = []
     for place in places:
-        if place.kind is PlaceKind.MIGRATION:
+        if place.kind is PlaceKind.MIGRATION or place.feeds:
             continue
         if any(_is_worth_asking(place, seen, is_all_that_is_left) for seen in observations):
             found.append(place)

@@ -33,7 +33,7 @@ from .selection import Selection
 #: The tests of one run get this many times `--timeout`, and one test gets it once.
 TIMEOUTS = 4
 
-_MOST_FURTHER, _MOST_FOR_NEEDS = 400, 30
+_MOST_FURTHER, _MOST_FOR_NEEDS = 400, 20
 _NO_BROWSER = re.compile(
     r"(?i)BrowserType\.launch|NoSuchDriver|SessionNotCreated|(chrome|gecko)driver"
     r"|No module named '(playwright|selenium|splinter)|fixture '(page|browser|selenium)' not found"
@@ -322,7 +322,7 @@ class Tester:
         self._tests[own.key] = RanTest(self._name, outcome, error)
 
     def _ask_for_needs(self, reruns: Reruns) -> None:
-        """The changed tests are asked if some fail on the old code, and else the nearest ones."""
+        """The nearest tests are asked, and the changed ones if some of those fail on the old code."""
         run, selection = self._run, self._selection
         places = needs.candidates(run.served_target(), run.observations)
         if not places:
@@ -332,7 +332,8 @@ class Tester:
         only = selection.nearest_among(passed, places)[:_MOST_FOR_NEEDS]
         is_likely = any(test.fails_on_old_code for test in self._tests.values())
         if is_likely:
-            only = selection.changed
+            # With one place, the changed tests have been run without it already.
+            only = [*selection.changed, *(only if len(run.change.places) > 1 else ())]
         seconds = self._timeout * (2 if is_likely else 1)
         run.observations[:] = reruns.with_needs(
             run.observations, only, seconds, is_likely=is_likely

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ..change.feeds import with_what_they_feed
 from ..change.place import Place, PlaceKind
 from ..change.reading import Change
 from ..change.uses import Uses
@@ -81,7 +82,8 @@ class Target:
         return self.book.left_open(self.places, passes) if self.book else []
 
     def _with_uses(self, places: Sequence[Place]) -> list[Place]:
-        return [self.uses.added_to(self._as_versioned(place)) for place in places]
+        found = [self.uses.added_to(self._as_versioned(place)) for place in places]
+        return with_what_they_feed(self.config.root, found)
 
     def _as_versioned(self, place: Place) -> Place:
         """A copy of the tree gets today's ignored files, and only `build` can make old ones."""

@@ -239,7 +239,9 @@ class Grouping:
             changed = next((each for each in parts if each.text not in known), parts[0])
             if not self._goes_with_other_code(changed, before, edited, filled):
                 place = self._declaration(parts, changed)
-                yield replace(place, old=_digest("".join(known)), use=_use_of(changed, before))
+                place = replace(place, old=_digest("".join(known)), use=_use_of(changed, before))
+                is_assigned = isinstance(changed.node, (ast.Assign, ast.AnnAssign))
+                yield replace(place, is_a_new_constant=is_assigned and not before)
         gone = old.keys() - new.keys() - set(renamed.values())
         for name in sorted(gone):
             first = old[name][0]
