@@ -4,7 +4,6 @@ import textwrap
 
 import pytest
 
-from freshcheck.change.leads import Leads
 from freshcheck.change.reading import read_change
 from freshcheck.protocol import Route
 from freshcheck.verification.ranking import Ranking
@@ -59,7 +58,7 @@ def ranked(project):
 
     def rank(source):
         cases = list(cases_in("tests/test_x.py", textwrap.dedent(source).encode()))
-        order = Ranking(cases, Leads(project.root), RouteTable([ROUTE])).for_place(place)
+        order = Ranking(project.root, cases, RouteTable([ROUTE])).for_place(place)
         return [case.id.rpartition("::")[2] for case in order]
 
     return rank

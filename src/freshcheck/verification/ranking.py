@@ -14,10 +14,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from pathlib import Path
 
 from ..change.leads import Handler, Leads
 from ..change.place import Place
 from ..protocol import Route
+from ..system import disk
 from ..verify.route_table import FAR, PARAMETER, RouteTable, distance
 from .suite import HOLE, Case
 
@@ -26,16 +28,19 @@ _WORD = re.compile(r"[A-Za-z_]\w{2,}")
 _BY_ITS_FILE = 4
 # What more than this share of a large suite mentions, such as `get`, leads nowhere in particular.
 _COMMON_SHARE, _LARGE_SUITE = 0.25, 40
-# A word that one test in a hundred has brings that test about one call nearer.
+# A word that one test in a hundred has brings that test one call nearer.
 _CALLS_FOR_A_WORD = 1 / math.log(100)
+# The conditions that lead to a line stand above it.
+_LINES_ABOVE = 4
 
 
 class Ranking:
-    def __init__(self, cases: Sequence[Case], leads: Leads, table: RouteTable) -> None:
-        self._cases, self._leads, self._table = cases, leads, table
+    def __init__(self, root: Path, cases: Sequence[Case], table: RouteTable) -> None:
+        self._cases, self._leads, self._table = cases, Leads(root), table
+        self._lines_of = cache(lambda path: disk.read_text(str(root / path)).splitlines())
         self._words = {case: _words_in((*case.names, *case.strings)) for case in cases}
         self._counts = Counter(word for words in self._words.values() for word in words)
-        self._orders: dict[str, list[Case]] = {}
+        self._distances: dict[str, dict[Case, int]] = {}
         routes_for = cache(self._routes_for)
         self._routes = {c: {r for text in c.strings for r in routes_for(text)} for c in cases}
 
@@ -45,24 +50,39 @@ class Ranking:
         return list(dict.fromkeys(case for row in rows for case in row if case))
 
     def for_place(self, place: Place) -> list[Case]:
-        if place.key not in self._orders:
-            self._orders[place.key] = self._in_order(place)
-        return self._orders[place.key]
+        """To rank for some of its lines, leave the place only their canaries."""
+        if place.key not in self._distances:
+            self._distances[place.key] = self._distances_to(place)
+        distances, weights = self._distances[place.key], self._weights(place)
 
-    def _in_order(self, place: Place) -> list[Case]:
+        def cost(case: Case) -> float:
+            shared = sorted(weights[word] for word in weights.keys() & self._words[case])
+            return distances[case] - sum(shared[-3:])
+
+        return sorted(distances, key=cost)
+
+    def _distances_to(self, place: Place) -> dict[Case, int]:
+        """In calls, for each test that leads there."""
         handlers = self._leads.to(place)
         steps = {route: distance(route, handlers) for route in self._table.routes}
         by_name = self._by_name(place, handlers)
-        changed = _words_in((place.name, *place.names, *(each.source for each in place.canaries)))
-        costs = {}
+        distances = {}
         for case in self._cases:
             found = [by_name[name] for name in by_name.keys() & (case.names | case.strings)]
             found += [steps[route] + 1 for route in self._routes[case] if steps[route] < FAR]
             if case.is_in_a_changed_file or _is_about_its_module(case, place):
                 found.append(_BY_ITS_FILE)
             if found:
-                costs[case] = min(found) - self._rarity(changed & self._words[case])
-        return sorted(costs, key=costs.__getitem__)
+                distances[case] = min(found)
+        return distances
+
+    def _weights(self, place: Place) -> dict[str, float]:
+        """By how many calls each word of the changed lines, or above them, brings a test nearer."""
+        lines = self._lines_of(place.path) if place.canaries else []
+        above = (lines[max(c.line - _LINES_ABOVE - 1, 0) : c.end_line] for c in place.canaries)
+        words = _words_in((place.name, *place.names, *itertools.chain.from_iterable(above)))
+        counts = {word: self._counts[word] for word in words if self._counts[word]}
+        return {w: math.log(len(self._cases) / n) * _CALLS_FOR_A_WORD for w, n in counts.items()}
 
     def one_of_each_file(self) -> list[Case]:
         """For a place that no test is known to lead to, as with a setting or a middleware."""
@@ -75,11 +95,6 @@ class Ranking:
             found[name] = steps
         most = max(_LARGE_SUITE, len(self._cases)) * _COMMON_SHARE
         return {n: steps if self._counts[n] <= most else FAR for n, steps in found.items()}
-
-    def _rarity(self, words: Iterable[str]) -> float:
-        """Of the three rarest, in calls."""
-        weights = sorted(math.log(len(self._cases) / self._counts[word]) for word in words)
-        return sum(weights[-3:]) * _CALLS_FOR_A_WORD
 
     def _routes_for(self, text: str) -> list[Route]:
         """Those that the string may be the path or the name of."""

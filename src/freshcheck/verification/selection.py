@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from ..change.leads import Leads
 from ..change.place import Place, PlaceKind
 from ..evidence.records import Failure
 from ..system import disk
@@ -23,7 +22,7 @@ class Selection:
     def __init__(self, target: Target, table: RouteTable) -> None:
         self._target, self._root = target, target.config.root
         self._cases = read_cases(self._root, target.change)
-        self._ranking = Ranking(self._cases, Leads(self._root), table)
+        self._ranking = Ranking(self._root, self._cases, table)
         self.changed = [case.id for case in self._cases if case.is_changed]
         self.chosen: set[str] = set()  # so far
 
@@ -46,7 +45,7 @@ class Selection:
         """The nearest to these places, of those that have not been chosen."""
         places = [place for place in places if place.kind is not PlaceKind.MIGRATION]
         cases = self._ranking.for_places(places)
-        if not all(map(self._ranking.for_place, places)):
+        if not all(map(self._ranking.for_place, {p.key: p for p in places}.values())):
             cases += self._ranking.one_of_each_file()
         found = [case.id for case in dict.fromkeys(cases) if case.id not in self.chosen][:count]
         self.chosen.update(found)

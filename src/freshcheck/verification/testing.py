@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ..change.place import Place
@@ -33,7 +33,7 @@ from .selection import Selection
 #: The tests of one run get this many times `--timeout`, and one test gets it once.
 TIMEOUTS = 4
 
-_MOST_FURTHER, _MOST_FOR_NEEDS = 400, 20
+_MOST_FURTHER, _MOST_FOR_NEEDS, _MOST_LINES = 400, 20, 100
 _NO_BROWSER = re.compile(
     r"(?i)BrowserType\.launch|NoSuchDriver|SessionNotCreated|(chrome|gecko)driver"
     r"|No module named '(playwright|selenium|splinter)|fixture '(page|browser|selenium)' not found"
@@ -123,7 +123,16 @@ class Tester:
         places = [place for place in self._left_open() if not searches.of(place).was_tested]
         each = sum(test.ended - test.began for test in first.records) / len(first.records)
         seconds = min(self._timeout, self._time_left() / 2)
-        return self._selection.further(places, min(_MOST_FURTHER, int(seconds / max(each, 0.01))))
+        count = min(_MOST_FURTHER, int(seconds / max(each, 0.01)))
+        return self._selection.further([*self._by_unrun_line(places)][:_MOST_LINES], count)
+
+    def _by_unrun_line(self, places: Sequence[Place]) -> Iterator[Place]:
+        """Each place once for each changed line that has not run, with only that line's canary."""
+        ran = {mark for seen in self._passes() for mark in rules.ran(seen)}
+        missing = {state.place.id: state.missing for state in self._run.target.unsettled}
+        for place in places:
+            unrun = [canary for canary in missing.get(place.id, ()) if canary.mark not in ran]
+            yield from [replace(place, canaries=(canary,)) for canary in unrun] or [place]
 
     def _left_open(self) -> list[Place]:
         return self._run.served_target().left_open(self._passes())
@@ -322,7 +331,7 @@ class Tester:
         self._tests[own.key] = RanTest(self._name, outcome, error)
 
     def _ask_for_needs(self, reruns: Reruns) -> None:
-        """The nearest tests are asked, and the changed ones if some of those fail on the old code."""
+        """The nearest tests are asked, and the changed ones if some fail on the old code."""
         run, selection = self._run, self._selection
         places = needs.candidates(run.served_target(), run.observations)
         if not places:
