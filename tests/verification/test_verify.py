@@ -225,3 +225,12 @@ def test_a_library_with_unittest(project):
     project.commit().edit("prices.py", "count * 10", "10 * count")
     run = verify(project)
     assert (run.verdict, outcomes(run)) == (VERIFIED, {"test_total": "passed"})
+
+
+def test_a_deleted_branch_is_proven_by_a_test_that_enters_it_on_the_old_code(project):
+    teams.make(project).edit("prices.py", *DISCOUNT)
+    project.commit().write({"prices.py": teams.FLASK["prices.py"]})
+    run = verify(project)
+    assert run.verdict == UNPROVEN and run.json["tests"]
+    project.write({"tests/test_many.py": TEST_OF_THE_DISCOUNT.replace("90000", "100000")})
+    assert verify(project).verdict == VERIFIED

@@ -84,7 +84,7 @@ def _goal(state: PlaceState) -> str:
     first = state.missing[0]
     source = first.source if len(first.source) <= _WIDEST else first.source[:_WIDEST] + "…"
     if first.old_marks:
-        return f"the old code led into `{source}`, deleted at {where}"
+        return f"would have entered `{source}`, deleted at {where}"
     if place.kind is PlaceKind.TEMPLATE:
         return f"renders {where}"
     return f"{'evaluates' if first.is_a_side else 'runs'} `{source}` at {where}"

@@ -113,6 +113,7 @@ class Tester:
         if not (self._is_cut_short or self._has_failed()) and (further := self._further(program)):
             self._round(further)
         if not (self._interruption or self._has_failed()):
+            self._run.observations[:] = reruns.with_deleted_branches(self._run.observations)
             self._ask_for_needs(reruns)
 
     def _further(self, first: Program) -> list[str]:

@@ -1,6 +1,7 @@
 """Runs a command again on old trees, each on a side, and adds what that shows to its observations.
 
-It asks whether the base fails the tests that failed, and which open places the passing ones need.
+It asks whether the base fails the tests that failed, which deleted branches the passing ones
+enter there, and which open places they need.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ import contextlib
 import re
 import time
 from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -18,15 +19,17 @@ from ..change.revert import Versions
 from ..client.request import Request
 from ..data import escapes
 from ..errors import FreshcheckError
+from ..evidence import rules
 from ..evidence.observation import Observation, Result
 from ..evidence.verdict import Ground
-from ..protocol import Plan, Tested
+from ..protocol import Mark, Plan, Tested
 from ..services import commands, tasks
 from ..services.commands import Command
 from ..services.launches import Launch
 from ..services.state.plans import PostedPlan
 from ..sides.side import Side
 from ..stamp import State
+from ..system import walk
 from . import baseline, exchange, needs
 from .concealment import Concealer
 from .programs import Program
@@ -34,7 +37,7 @@ from .run import Run
 
 UNFINISHED = "it did not finish"
 
-_SECONDS_FOR_NEEDS = 20.0
+_SECONDS_FOR_NEEDS, _MOST_FOR_BRANCHES = 20.0, 100
 _DURATION_OR_TIME = re.compile(r"\d+(\.\d+)? ?(m?s|sec\w*)\b|\d\d:\d\d:\d\d\S*|0x[0-9a-f]+")
 
 
@@ -46,6 +49,8 @@ class Rerun:
     output: str  # its end, without times and the side's own folder and address
     tests: dict[str, Tested]
     broke_import: bool
+    #: The marks that each test met, if any were armed. The command's own are under no name.
+    met: dict[str, frozenset[Mark]] = field(default_factory=dict)
 
     def fails(self, test: str) -> bool:
         return test in self.tests and self.tests[test].error != ""
@@ -111,7 +116,11 @@ class Reruns:
         return self._done.setdefault(key, None)
 
     def _start(
-        self, side: Side, only: tuple[str, ...], stack: contextlib.ExitStack
+        self,
+        side: Side,
+        only: tuple[str, ...],
+        stack: contextlib.ExitStack,
+        marks: Sequence[Mark] = (),
     ) -> _Finish | None:
         session, root = self._run.session, self._run.config.root
         escapes.refuse("The command", self._command)
@@ -121,7 +130,8 @@ class Reruns:
         server = session.serve_beside(side) if self._with_server else None
         if server is None and session.survey and session.survey.ran:
             side.survey(side.python(), apply=())
-        plan = Plan(tests=only, is_a_rerun=True)
+        sources = walk.digests(str(side.config.tree), sorted({mark.path for mark in marks}))
+        plan = Plan(marks=tuple(marks), sources=sources, tests=only, is_a_rerun=True)
         posted = stack.enter_context(contextlib.closing(PostedPlan(root, plan)))
         env = tasks.under_a_plan(commands.environment(side.config), root, posted.token)
         url = server.url if server else None
@@ -141,12 +151,15 @@ class Reruns:
             return None
         output = ended.log.replace(str(side.config.tree), "")
         output = output.replace(server.url, "") if server else output
-        tests = (test for report in reports for test in report.tests)
+        tests = [test for report in reports for test in report.tests]
+        met = {test.id: posted.fired(test).union(r.mark for r in test.raised) for test in tests}
+        met[""] = frozenset(mark for report in reports for mark in posted.fired(report))
         return Rerun(
             ended.code,
             _DURATION_OR_TIME.sub("", output),
             {test.id: as_it_ended(test, ended) for test in tests},
             any(report.broke_import for report in reports),
+            met,
         )
 
     def base(self) -> Versions | None:
@@ -176,6 +189,31 @@ class Reruns:
                 is_alike = _kind_of(base.tests[seen.key].error) == _kind_of(seen.error)
                 seen = replace(seen, breaks_on_base=is_alike)
             found.append(seen)
+        return found
+
+    def with_deleted_branches(self, observations: Sequence[Observation]) -> list[Observation]:
+        """The observations, each with the open, deleted branches that it enters on the old code."""
+        run = self._run
+        places = run.served_target().left_open([seen for seen in observations if seen.passed])
+        deleted = [rules.deleted_branches(places, s) if s.passed else [] for s in observations]
+        asking = [seen for seen, own in zip(observations, deleted, strict=True) if own]
+        marks = dict.fromkeys(mark for own in deleted for each in own for mark in each.old_marks)
+        old = None
+        with contextlib.suppress(FreshcheckError), contextlib.ExitStack() as stack:
+            if asking:
+                tree = baseline.tree_without(run.config, run.change, None, keeps_tests=True)
+                only = tuple(seen.key for seen in asking if seen.is_a_test)[:_MOST_FOR_BRANCHES]
+                finish = self._start(
+                    stack.enter_context(run.session.side(tree)), only, stack, [*marks]
+                )
+                old = finish() if finish else None
+        found = []
+        for seen, own in zip(observations, deleted, strict=True):
+            met = old.met.get(seen.key if seen.is_a_test else "", ()) if old else ()
+            entered = frozenset(
+                each.mark for each in own if not set(met).isdisjoint(each.old_marks)
+            )
+            found.append(replace(seen, entered_before=entered) if entered else seen)
         return found
 
     def with_needs(
@@ -284,7 +322,10 @@ def observe(
     is_harmless = run.is_sandboxed or not run.config.sandbox_allow
     if is_harmless and run.seen.state is State.FRESH and Ground.MOVED not in run.objections:
         reruns = Reruns(run, program, command, folder, with_server=with_server)
-        found = reruns.with_the_base(found) if code else reruns.with_needs(found)
+        if code:
+            found = reruns.with_the_base(found)
+        else:
+            found = reruns.with_needs(reruns.with_deleted_branches(found))
     failed = [seen for seen in found if seen.is_a_test and not seen.passed]
     if failed and own.result is Result.FAILED and all(seen.breaks_on_base for seen in failed):
         found.pop()  # its exit code is no fault of the change's
