@@ -19,7 +19,7 @@ from ..proof.book import Batch, Book
 from ..proof.scope import Scope, scope_of, with_dotenv
 from ..protocol import Kind, Mark, Report
 from ..services import cmdline
-from ..services.state import outside
+from ..services.state import old_products, outside
 from ..system import names
 from .seen import Seen
 
@@ -35,7 +35,8 @@ class Target:
     scope: Scope  # what the proof is about, which may hold committed work too
     store: Store | None  # None outside git
     uses: Uses
-    compiled: frozenset[str] = frozenset()  # the sources of the server's native libraries
+    #: The sources of those native libraries of which no old build has been kept.
+    compiled: frozenset[str] = frozenset()
 
     @classmethod
     def of(
@@ -51,8 +52,7 @@ class Target:
         store = Store(config.root, change.tree.repository)
         outdated = [fault.path for fault in replaced.faults] if replaced else []
         change = with_dotenv(change, store, outdated)
-        libraries = (each for each in booted.inputs if each.kind is Kind.LIBRARY) if booted else ()
-        compiled = frozenset(source for each in libraries for source in each.built_from)
+        compiled = _without_an_old_build(config, change, booted) if booted else frozenset()
         scope = scope_of(config, change, store)
         return cls(config, change, scope, store, Uses(config.root), compiled)
 
@@ -146,3 +146,17 @@ class Target:
                 book.mend(seen)
             book.add(self._with_uses(scope.change.places), batches, receipt)
             return Proof(root, book.close(), book.failures(), book.digest)
+
+
+def _without_an_old_build(config: Config, change: Change, booted: Report) -> frozenset[str]:
+    """The sources of each native library of the server that a copy of the base cannot be given."""
+    found: set[str] = set()
+    for library in booted.inputs:
+        if library.kind is not Kind.LIBRARY:
+            continue
+        old = {
+            path: version for path in library.built_from if (version := change.old_version(path))
+        }
+        if library.path not in old_products.put_back(config.root, old):
+            found.update(library.built_from)
+    return frozenset(found)
