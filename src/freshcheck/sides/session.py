@@ -99,9 +99,6 @@ class DataSession(Session):
                 side.begin()
             self._early[_key(versions)] = side, stack
 
-    def has_early(self, versions: Mapping[str, Version]) -> bool:
-        return _key(versions) in self._early
-
     def _new_side(
         self, versions: Mapping[str, Version], *, empty: bool = False
     ) -> tuple[Side, contextlib.ExitStack]:
