@@ -1,8 +1,8 @@
 """Files that are read where the ledger cannot see it: by C code, or by another program.
 
 Whether one was read cannot be told, so a change to it gives `unknown`. It may have been read if
-a library for its language is loaded, if the boot named it to a program or to a call that Python's
-`open` never came of, or if the source leads to it while the process has a pool of its own.
+a library for its language is loaded, if the boot named it to a program, if the boot named it in a
+call and Python never opened it, or if the source leads to it and the process has a pool.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ class Unseen:
         self._ledger = ledger
         self._readers = dict(_READERS)
         self._arguments: dict[str, float] = {}
-        self._has_entered_the_boots = self._has_entered_the_pools = False
+        self._knows_the_boot = self._knows_of_a_pool = False
 
     def program_started(self, argv: Iterable[object], folder: object) -> None:
         """Note the files that the project's code names to a program, during the boot."""
@@ -67,11 +67,11 @@ class Unseen:
                 is_python = names.is_python(argument)
                 for path in self._imported([argument]) if is_python else with_included([argument]):
                     self._guess(path, is_doubtful=False)
-        if not self._has_entered_the_boots:
-            self._has_entered_the_boots = True
+        if not self._knows_the_boot:
+            self._knows_the_boot = True
             self._enter_named(found, at_boot=True)
-        if not self._has_entered_the_pools and _has_children():
-            self._has_entered_the_pools = True
+        if not self._knows_of_a_pool and _has_children():
+            self._knows_of_a_pool = True
             self._enter_named(found, at_boot=False)
             self._enter_later_imports()
 
@@ -109,12 +109,15 @@ class Unseen:
         from ..late.mentions import WRITES, Mentions
 
         mentions = Mentions(self._modules(), {}, ())
-        words = mentions.words()
-        for path in (each for each in unread if os.path.basename(each) in words):
-            if (disk.changed_at(path) or 0) > started or not _is_text(path):
-                continue  # the app may write it in the same unseen way
-            calls = mentions.calls_at_boot(os.path.basename(path))
-            if (calls or not at_boot) and not calls & WRITES:
+        words, calls_with = mentions.words(), dict[str, frozenset[str]]()
+        for path in unread:
+            name = os.path.basename(path)
+            # The app may write a newer file, or a binary one, in the same unseen way.
+            if name not in words or (disk.changed_at(path) or 0) > started or not _is_text(path):
+                continue
+            if name not in calls_with:
+                calls_with[name] = mentions.of_modules_with(name).calls_at_boot(name)
+            if (calls_with[name] or not at_boot) and not calls_with[name] & WRITES:
                 self._guess(path, is_doubtful=False, site=NAMED)
 
     def _guess(self, path: str, *, is_doubtful: bool, site: str = _SITE) -> None:

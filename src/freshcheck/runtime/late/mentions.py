@@ -82,6 +82,12 @@ class Mentions:
     def match(self, pattern: re.Pattern[bytes]) -> bool:
         return any(pattern.search(self._text(path)) for path in self._paths)
 
+    def of_modules_with(self, word: str) -> Mentions:
+        """Quicker to trace, since a name is not followed into the modules that import it."""
+        raw = word.encode(errors="replace")
+        paths = [path for path in self._paths if raw in self._text(path)]
+        return Mentions(paths, self._reached, self._running)
+
     def calls_at_boot(self, word: str) -> frozenset[str]:
         """The functions that boot-time code called with this name, through variables or not."""
         if word not in self._calls:
