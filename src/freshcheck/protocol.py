@@ -163,6 +163,8 @@ class Plan(NamedTuple):
     routes: bool = False  # with `hello`: list the app's routes
     templates: tuple[str, ...] = ()  # with `hello`: these were edited, so empty the engines' caches
     tests: tuple[str, ...] = ()  # for a command: run no tests but these, by id, class or file
+    spare_tests: tuple[str, ...] = ()  # those of them that are skipped after `spare_seconds` in all
+    spare_seconds: float = 0.0
     is_a_rerun: bool = False  # for a command on old code: report a module that fails to import
 
     def dumps(self) -> str:

@@ -12,8 +12,8 @@ from ..verify.target import Target
 from .ranking import Ranking
 from .suite import read_cases
 
-# How many are run first: of the nearest tests, and for each place of those that reached it before.
-_NEAREST, _REMEMBERED = 50, 10
+_REMEMBERED = 10  # for each place, of the tests that reached it before
+_NEAREST, _SPARE = 10, 100
 
 
 class Selection:
@@ -31,15 +31,19 @@ class Selection:
         """False if the project has no test in Python."""
         return bool(self._cases)
 
-    def first(self) -> list[str]:
-        """The changed ones, the failed ones, those that reached a place, and the nearest."""
+    def first(self) -> tuple[list[str], list[str]]:
+        """Those that have to run, and the next nearest, to run if there is time.
+
+        The first are the changed and the failed ones, those that reached a place, and the nearest.
+        """
         target = self._target
         self.chosen.update(self.changed, (each.key for each in self._failures()))
         for place in target.places if target.store else ():
             assert target.store
             self.chosen.update(target.store.branch.tests.get(place.label, [])[:_REMEMBERED])
         self.further(target.places, _NEAREST)
-        return sorted(self.chosen) if self.has_tests else []
+        needed = sorted(self.chosen)
+        return (needed, self.further(target.places, _SPARE)) if self.has_tests else ([], [])
 
     def further(self, places: Sequence[Place], count: int) -> list[str]:
         """The nearest to these places, of those that have not been chosen."""

@@ -18,7 +18,7 @@ from ..evidence import rules
 from ..evidence.observation import Observation, Result
 from ..evidence.verdict import Ground, Verdict
 from ..proof.searches import Searches
-from ..protocol import Tested
+from ..protocol import Plan, Tested
 from ..services import commands, tasks
 from ..services.commands import Command
 from ..services.launches import BOOTSTRAP
@@ -105,11 +105,12 @@ class Tester:
         selection = self._selection
         for failure in selection.gone():
             self._forgive(failure.what, failure.key)
-        first = selection.first()
+        first, spare = selection.first()
         if selection.has_tests and not first:
             self._remarks.append("none belongs to the change")
             return
-        program, reruns = self._round(first, telling=selection.changed)
+        program, reruns = self._round(first, spare, telling=selection.changed)
+        selection.chosen -= set(spare).difference(test.partition("[")[0] for test in self._tests)
         if not (self._is_cut_short or self._has_failed()) and (further := self._further(program)):
             self._round(further)
         if not (self._interruption or self._has_failed()):
@@ -122,7 +123,7 @@ class Tester:
             return []
         searches = Searches(self._run.config.root)
         places = [place for place in self._left_open() if not searches.of(place).was_tested]
-        each = sum(test.ended - test.began for test in first.records) / len(first.records)
+        each = sum(test.ended - test.began for test in first.records) / len(first.tests)
         seconds = min(self._timeout, self._time_left() / 2)
         count = min(_MOST_FURTHER, int(seconds / max(each, 0.01)))
         return self._selection.further([*self._by_unrun_line(places)][:_MOST_LINES], count)
@@ -149,11 +150,16 @@ class Tester:
 
     # Running them
 
-    def _round(self, only: Sequence[str], telling: Sequence[str] = ()) -> tuple[Program, Reruns]:
-        """`telling` are also run on the old code, side by side with the new."""
+    def _round(
+        self, needed: Sequence[str], spare: Sequence[str] = (), telling: Sequence[str] = ()
+    ) -> tuple[Program, Reruns]:
+        """`spare` ones get a third of `--timeout`. `telling` run on the old code too."""
         run = self._run
-        self._progress(f"running {len(only) or 'the'} test{'s' * (len(only) != 1)}")
-        with self._following(only) as program:
+        self._progress("running the tests")
+        choice = Plan(
+            tests=(*needed, *spare), spare_tests=tuple(spare), spare_seconds=self._timeout / 3
+        )
+        with self._following(choice) as program:
             reruns = self._reruns(program)
             old_code = reruns.tree_without(run.change.places) if telling else None
             if old_code:
@@ -187,10 +193,10 @@ class Tester:
         return program, reruns
 
     def _following(
-        self, only: Sequence[str], *, traced: bool = True
+        self, choice: Plan, *, traced: bool = True
     ) -> contextlib.AbstractContextManager[Program]:
         env = {**commands.environment(self._run.config), "CI": "true"}
-        return programs.following(self._run, env, relayed=traced, only=tuple(only), traced=traced)
+        return programs.following(self._run, env, relayed=traced, choice=choice, traced=traced)
 
     def _execute(self, program: Program) -> tasks.Ended:
         limit = max(self._time_left(), self._timeout)
@@ -279,7 +285,7 @@ class Tester:
         """Those that pass a second time, in the same sandbox and with no canary."""
         if not keys:
             return ()
-        with self._following(keys, traced=False) as program:
+        with self._following(Plan(tests=tuple(keys)), traced=False) as program:
             self._interruption = self._execute(program).interruption
         return {seen.key for seen in program.tests if seen.passed}
 

@@ -27,6 +27,7 @@ from .run import Run
 _PICKUP = 3.0
 # A command is new, so these are its only ways to run old code. Its own data may well change.
 _OLD_CODE = (Cause.COPY, Cause.BYTECODE)
+_EVERY_TEST = Plan()
 
 
 @dataclass
@@ -57,10 +58,10 @@ def following(
     env: Mapping[str, str],
     *,
     relayed: bool,
-    only: tuple[str, ...] = (),
+    choice: Plan = _EVERY_TEST,
     traced: bool = True,
 ) -> Iterator[Program]:
-    """Run the program inside the block. With `only`, it runs no tests but those."""
+    """Run the program inside the block. `choice` is a plan that says only which tests to run."""
     root, marks = run.config.root, run.marks() if traced else []
     program = Program(Sighting(run.target.scope.change), None, env)
     with contextlib.ExitStack() as stack:
@@ -71,7 +72,7 @@ def following(
             yield program
             return
         sources = walk.digests(str(root), sorted({mark.path for mark in marks}))
-        posted = PostedPlan(root, Plan(marks=tuple(marks), sources=sources, tests=only))
+        posted = PostedPlan(root, choice._replace(marks=tuple(marks), sources=sources))
         stack.callback(posted.close)
         program.env, began = tasks.under_a_plan(env, root, posted.token), time.monotonic()
         yield program

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from .recorder import Recorder
+
+_Hook = TypeVar("_Hook", bound=Callable[..., None])
 
 
 def patch(recorder: Recorder, module: Any) -> None:
@@ -21,6 +25,12 @@ def patch(recorder: Recorder, module: Any) -> None:
         return config
 
     module.get_config = get_config
+
+
+def _first(hook: _Hook) -> _Hook:
+    """As `pytest.hookimpl(tryfirst=True)`, which cannot be imported here."""
+    vars(hook)["pytest_impl"] = {"tryfirst": True}
+    return hook
 
 
 class _Plugin:
@@ -59,6 +69,11 @@ class _Plugin:
         if not self._only_listens:
             self._recorder.begin()
 
+    @_first
+    def pytest_runtest_setup(self, item: Any) -> None:
+        if not self._recorder.has_time_for(self._id_of(item.nodeid)):
+            sys.modules["_pytest.outcomes"].skip("freshcheck's time for further tests is up")
+
     def pytest_runtest_logreport(self, report: Any) -> None:
         self._reports.append(report)
 
@@ -72,9 +87,11 @@ class _Plugin:
         has_passed = any(each.when == "call" for each in reports) and all(r.passed for r in reports)
         self._recorder.end(test, has_passed or None)
 
+    @_first
     def pytest_keyboard_interrupt(self) -> None:
         if self._recorder.is_in_a_test:
             self._recorder.end(self._id_of(self._running), None)
+        self._recorder.interrupted()
 
 
 def _error_in(report: Any) -> str:

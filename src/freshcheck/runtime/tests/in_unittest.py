@@ -18,12 +18,16 @@ def patch_cases(recorder: Recorder, module: Any) -> None:
     def run(test: Any, result: Any = None) -> Any:
         if result is None or recorder.is_in_a_test:  # pytest has begun it
             return original(test, result)
+        if not recorder.has_time_for(_id_of(recorder, test)):
+            return result
         listener = _Listener(result)
         recorder.begin()
         try:
             original(test, listener)
         finally:
             recorder.end(_id_of(recorder, test), listener.passed, listener.error)
+            if sys.exc_info()[0] is KeyboardInterrupt:
+                recorder.interrupted()
         return result
 
     module.TestCase.run = run

@@ -21,6 +21,7 @@ class Recorder:
         self._trace: tracing.Trace | None = None
         self._began = 0.0
         self._wanted = set(work.plan.tests)
+        self._spare, self._spare_seconds = set(work.plan.spare_tests), work.plan.spare_seconds
         self._wanted_files = {test.partition("::")[0] for test in self._wanted}
         os.register_at_fork(after_in_child=self._forked)
 
@@ -42,6 +43,9 @@ class Recorder:
             return True
         parts = test.partition("[")[0].split("::")
         return any("::".join(parts[: n + 1]) in self._wanted for n in range(len(parts)))
+
+    def has_time_for(self, test: str) -> bool:
+        return self._spare_seconds > 0 or test.partition("[")[0] not in self._spare
 
     def may_skip(self, file: object) -> bool:
         """Whether a runner need not even import this module, since none of its tests is wanted."""
@@ -70,9 +74,16 @@ class Recorder:
         if passed is False:
             first_line = first_line or "it failed"
         self._work.tests.append(Tested(test, passed, first_line, fired, raised, began, ticks()))
+        if test.partition("[")[0] in self._spare:
+            self._spare_seconds -= ticks() - began
         pools = sys.modules.get("multiprocessing.process")
         if pools and pools.parent_process():  # which ends with no exit handlers
             self._work.answered()
+
+    def interrupted(self) -> None:
+        """Report now, since a runner may take longer to exit than it is given."""
+        self._work.stamp()
+        self._work.answered()
 
     def _leave(self) -> tracing.Trace | None:
         trace, self._trace = self._trace, None
