@@ -210,7 +210,7 @@ def test_django_takes_a_parameter_from_the_views_model(project):
         *("--expect", 'css h1 == "BUY-MILK"'),
     ]
     project.edit("notes/views.py", "upper()", "title()")
-    assert "`freshcheck diff --as ada`" in project.freshcheck("proof").out
+    assert "`freshcheck verify --as ada`" in project.freshcheck("proof").out
 
 
 def test_a_form_class_fills_a_post_that_only_a_stranger_may_send(project):
@@ -493,14 +493,14 @@ def test_a_sandbox_makes_a_body_from_the_description(project):
     assert "--data-json" in request["probe"]
 
 
-def test_advice_names_diff_until_a_request_is_known(project):
+def test_advice_names_a_search_until_a_request_is_known(project):
     flask_site(project).edit("app.py", '"cart": number', '"cart": -number')
     missing = ("/users", "--expect", "$[0] exists")
-    assert "`freshcheck diff`" in project.probe(*missing).json["next"]
-    assert "`freshcheck diff`" in project.freshcheck("hook", "stop", input="{}").out
+    assert "`freshcheck verify`" in project.probe(*missing).json["next"]
+    assert "`freshcheck verify`" in project.freshcheck("hook", "stop", input="{}").out
     project.freshcheck("diff")
     known = "freshcheck probe /shop/v2/carts/1 --expect '$.cart == -1'"
     assert known in project.probe(*missing).json["next"]
     assert known in project.freshcheck("hook", "stop", input="{}").out
     project.edit("app.py", "-number", "-2 * number")
-    assert "`freshcheck diff`" in project.freshcheck("proof").out
+    assert "`freshcheck verify`" in project.freshcheck("proof").out

@@ -4,12 +4,13 @@ import pytest
 
 from freshcheck.cli.report import diff as report
 from freshcheck.client.response import Response
-from freshcheck.effects import EffectDifference
+from freshcheck.effects import EffectDifference, Effects, differences
 from freshcheck.expect.diff import Difference
 from freshcheck.explore.assertions import Assertions
 from freshcheck.explore.cookies import cookie_diff
 from freshcheck.explore.elements import element_diff
 from freshcheck.explore.result import DiffResult, FoundRequest
+from freshcheck.protocol import Recorded
 from freshcheck.redaction import Redactor
 
 
@@ -84,6 +85,16 @@ def test_a_probe_asserts_no_cache_buster():
 def test_a_token_in_the_only_old_answer_to_a_write_is_no_difference():
     old, *news = (page(f'<input name="csrf" value="{token}"><p>Hi</p>')[0] for token in "abc")
     assert element_diff([old], news) == []
+
+
+def test_a_file_with_a_generated_name_is_asserted_by_its_folder():
+    def wrote(name):
+        return Response(201, effects=Effects((Recorded(files=(name,)),)))
+
+    before, after = [wrote("media/a1.png")], [wrote("cache/b2.png"), wrote("cache/c3.png")]
+    effects = differences([before[0].effects], [each.effects for each in after])
+    flags = Assertions(before, after, Redactor(), "").flags([], effects)
+    assert flags == ["--expect", 'effects $.files[?search(@, "cache/")] exists']
 
 
 def test_an_unchanged_404_gets_no_probe():

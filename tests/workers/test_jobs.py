@@ -180,6 +180,12 @@ def test_diff_shows_that_another_job_is_enqueued(shop):
     assert """--expect 'effects $.jobs contains "builtins.print"'""" in run.out
 
 
+def test_a_jobs_ticket_is_no_file_that_the_app_wrote(shop):
+    shop.on("huey")
+    run = shop.send("gift", "-e", "effects $.files == []")
+    assert run.verdict == VERIFIED, run
+
+
 def test_a_commands_job_is_followed(shop):
     project = shop.on("rq")
     project.edit("tasks.py", "old gift", "new gift")

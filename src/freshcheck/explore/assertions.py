@@ -19,6 +19,7 @@ from ..expect.subject import parse_subject
 from ..redaction import Redactor
 from ..system import names
 from . import cookies, effect_assertions
+from .effect_assertions import literal
 
 _MOST, _LONGEST = 3, 80
 _WHOLE = ("$", "body", "css body", "header Location")
@@ -139,7 +140,7 @@ class Assertions:
             if each.location == ("mail", "text") and each.after:
                 part = max(re.split(r"…|<now>|<server>", each.after), key=len).strip()[:_LONGEST]
                 if part and part not in (each.before or "") and self.redactor.text(part) == part:
-                    return ["--expect", f"mail $[?search(@.text, {_json(_literal(part))})] exists"]
+                    return ["--expect", f"mail $[?search(@.text, {_json(literal(part))})] exists"]
         return []
 
     def _wordings(self, difference: Difference) -> Iterator[str]:
@@ -218,19 +219,14 @@ def _cookie_wordings(difference: Difference) -> Iterator[str]:
         is_exact = difference.kind != "removed" and attribute != "Expires"
         has_a_value = is_exact and difference.after is not True
         part = f"{attribute}={difference.after}" if has_a_value else attribute
-    own = f"{_literal(name)}=(?:(?!, [^ ;=]+=).)*; ?(?i:{_literal(part)})" if attribute else part
+    own = f"{literal(name)}=(?:(?!, [^ ;=]+=).)*; ?(?i:{literal(part)})" if attribute else part
     if difference.kind == "removed":
         yield "header Set-Cookie absent"
-        yield f"header Set-Cookie matches {_json(f'^(?!.*{_literal(part)})')}"
+        yield f"header Set-Cookie matches {_json(f'^(?!.*{literal(part)})')}"
         yield f"header Set-Cookie matches {_json(f'^(?!.*{own})')}"
     else:
         yield f"header Set-Cookie contains {_json(part)}"
         yield f"header Set-Cookie matches {_json(own)}"
-
-
-def _literal(text: str) -> str:
-    """A regular expression for the text, with no more backslashes than it needs."""
-    return re.sub(r"[][\\.*+?(){}|^$]", r"\\\g<0>", text)
 
 
 def _json(value: object) -> str:

@@ -307,6 +307,7 @@ def _rank(compared: Compared, request: FoundRequest) -> tuple[object, ...]:
         request.status >= 400,
         -len(request.places),
         request.status,
+        compared.finding.candidate.writes,
     )
 
 

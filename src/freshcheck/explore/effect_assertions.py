@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 
 from ..client import values
@@ -41,9 +42,17 @@ def wordings(difference: EffectDifference, new: Effects) -> Iterator[str]:
                 yield f"{cell} != {_json(difference.before)}"
     elif difference.location == (key,):
         yield from (f"{subject} contains {_json(item)}" for item in after[:1])
+        for item in (item for item in after[:1] if isinstance(item, str)):
+            steady = max(re.split(r"…|<now>|<server>", item), key=len)
+            yield f"{subject}[?search(@, {_json(literal(steady))})] exists"
         yield f"{subject} == {_json(new.to_json().get(key, []))}"
         yield f"{subject} absent"
         yield f"{subject}[{len(new.to_json().get(key, ())) - 1}] exists"
+
+
+def literal(text: str) -> str:
+    """A regular expression for the text, with no more backslashes than it needs."""
+    return re.sub(r"[][\\.*+?(){}|^$]", r"\\\g<0>", text)
 
 
 def _json(value: object) -> str:

@@ -125,7 +125,11 @@ class Frontier:
             group.worked = group.worked or candidate.path.partition("?")[0]
 
     def settle(self, candidate: Candidate) -> None:
-        self._group_of(candidate).is_settled = True
+        """Its route, and any under which the same view is mounted again, as for `/v2/`."""
+        settled = self._group_of(candidate)
+        for group in self._groups.values():
+            is_alike = group.method == settled.method and _same_view(group.route, settled.route)
+            group.is_settled |= group is settled or is_alike
 
     def take(self, distances: Mapping[Handler, int], limit: float) -> Candidate | None:
         """The best candidate whose cost is within the limit."""
@@ -309,6 +313,13 @@ class Frontier:
             self.held_back[candidate.name] = reason
             return None
         return replace(candidate, login=self._login, changes_data=changes_data)
+
+
+def _same_view(one: Route | None, other: Route | None) -> bool:
+    if not (one and other and one.handlers):
+        return False
+    ends = (each.pattern.rstrip("/").rpartition("/")[2] for each in (one, other))
+    return (one.handlers, one.name) == (other.handlers, other.name) and len(set(ends)) == 1
 
 
 def _parents(pattern: str) -> Iterator[str]:

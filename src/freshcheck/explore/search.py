@@ -43,6 +43,8 @@ from .wanted import Wanted
 
 #: Told how many places are reached, how many there are, and which request is next.
 Progress = Callable[[int, int, str], None]
+# Gives a request as its form sends it, without the page that has the form.
+_Direct = Callable[[Candidate], Candidate]
 
 NOT_READ = "no request was seen to read it; probe what depends on it, or waive it"
 
@@ -142,42 +144,41 @@ class Search:
                     sender.has_written = True
 
     def _try_other_users(self, progress: Progress) -> None:
-        """Send what was found with the other logins, and then for the rows of other users.
+        """Send what was found with the other logins, and for another user's row.
 
-        Reads go first, and of the writes those with no login, which are mostly turned away.
+        Reads go first, since they take no boot, and what was turned away goes last.
         """
         sender, restores = self._sender, self._sender.restores
         originals: dict[object, Finding] = {}  # one for each way in which a route has answered
         for each in (each for each in self.findings if not (each.crashed or each.was_refused)):
             route = self._route_of(each.candidate) or each.candidate.path
             originals.setdefault((each.candidate.method, route, _course(each)), each)
-        known = {each.candidate for each in self.findings}
-        waiting = [(each, name) for each in originals.values() for name in sender.logins]
-        waiting.sort(key=lambda pair: (pair[0].candidate.writes, bool(pair[1])))
         direct = functools.cache(partial(other_logins.without_its_page, sender))
-        for original, name in waiting:
-            if other_logins.sent_as(sender, original.candidate, name) in known:
-                continue
-            if reason := self._reason_to_stop(restores, self._time_to_compare()):
-                self.cut_short[f"{original.candidate.name} with another login"] = reason
-                continue
-            progress(self.reached, len(self._places), original.candidate.name)
-            sender.start_over()
-            with contextlib.suppress(NotSentError, UnreachableError):
-                finding = self._observe(
-                    other_logins.sent_as(sender, direct(original.candidate), name)
-                )
-                finding.original, finding.wrote = original, original.wrote
-                finding.suspected = list(original.suspected)
-                self.findings.append(finding)
-        for original in sorted(originals.values(), key=lambda each: each.candidate.writes):
-            if self._reason_to_stop(restores, self._time_to_compare()):
-                return
+        waiting = sorted(originals.values(), key=lambda f: (f.was_turned_away, f.candidate.writes))
+        for original in waiting:
+            tries: list[Callable[[Finding, _Direct], None]] = []
+            tries += [partial(self._try_as, name) for name in sorted(sender.logins, key=bool)]
             if not (original.was_turned_away or original.candidate.is_anonymous(sender.shared)):
+                tries.append(self._try_other_rows)
+            for attempt in tries:
+                if reason := self._reason_to_stop(restores, self._time_to_compare()):
+                    self.cut_short[f"{original.candidate.name} for other users"] = reason
+                    break
+                progress(self.reached, len(self._places), original.candidate.name)
                 with contextlib.suppress(NotSentError, UnreachableError):
-                    self._try_other_rows(original, direct)
+                    attempt(original, direct)
 
-    def _try_other_rows(self, original: Finding, direct: Callable[[Candidate], Candidate]) -> None:
+    def _try_as(self, login: str, original: Finding, direct: _Direct) -> None:
+        sender, candidate = self._sender, original.candidate
+        if other_logins.sent_as(sender, candidate, login) in (f.candidate for f in self.findings):
+            return
+        sender.start_over()
+        finding = self._observe(other_logins.sent_as(sender, direct(candidate), login))
+        finding.original, finding.wrote = original, original.wrote
+        finding.suspected = list(original.suspected)
+        self.findings.append(finding)
+
+    def _try_other_rows(self, original: Finding, direct: _Direct) -> None:
         """Keep the first that is let in. If the old code refuses it, an owner check is gone."""
         sender, candidate = self._sender, original.candidate
         known = {each.candidate.name for each in self.findings if each.original is None}
@@ -232,7 +233,7 @@ class Search:
 
     def _time_for_the_rest(self) -> float:
         """To compare the findings, and to send each with the other logins and compare those."""
-        others = len(self._sender.logins) - 1
+        others = len(self._sender.logins)  # one stands for another row
         return self._time_to_compare() + sum(3 * others * each.seconds for each in self.findings)
 
     def _findings_of(self, place: Place) -> list[Finding]:
@@ -414,8 +415,10 @@ class Search:
             elif rules.entered(place, seen):
                 if not wanted_by(answer.response):
                     self.entered.setdefault(place.id, candidate.name)
-                earlier = sum(place in each.trimmed for each in self.findings)
-                if rules.deleted_branches([place], seen) and earlier < _TRIMMED_OF_A_PLACE:
+                earlier = [each for each in self.findings if place in each.trimmed]
+                is_new = has_found_its_row or not any(each.was_turned_away for each in earlier)
+                has_room = is_new and len(earlier) < _TRIMMED_OF_A_PLACE
+                if has_room and rules.deleted_branches([place], seen):
                     finding.trimmed.append(place)
             elif rules.loaded(place, seen) and self._is_a_new_suspect(finding, place, seen):
                 finding.suspected.append(place)

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from ...system import mailbox
 from ..observe.files import Observer
 from ..observe.lookups import beneath
 from ..zones import Zone, Zones
@@ -47,6 +48,8 @@ def listen(observer: Observer, module: Any, undo: contextlib.ExitStack) -> None:
 def written_and_deleted(log: EffectLog, zones: Zones) -> tuple[list[str], list[str]]:
     """Their paths, relative in the project. A file that came and went is in neither list."""
     scratch = [os.environ.get("TMPDIR"), os.environ.get("XDG_CACHE_HOME")]
+    with contextlib.suppress(OSError):  # freshcheck leaves a job's ticket there
+        scratch.append(mailbox.user_box())
     private = tuple(os.path.join(folder, "") for folder in scratch if folder)
     written, deleted = [], []
     for path, was_there in log.files.copy().items():
