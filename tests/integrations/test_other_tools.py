@@ -84,7 +84,7 @@ def test_the_action_writes_its_own_receipt_to_the_summary(project):
 
     assert act(checks="is old\n", args="--timeout 60") == (0, "### freshcheck: verified")
     assert act(checks="$(true)") == (2, "### freshcheck: no receipt")
-    project.edit("logic.py")
+    project.commit().edit("logic.py")
     assert act() == (1, "### freshcheck: failed")
     assert "freshcheck diff:" not in summary.read_text()
     assert act(args="--base HEAD") == (1, "### freshcheck: failed")

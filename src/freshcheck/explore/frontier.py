@@ -37,7 +37,7 @@ _FOR_OTHER_ROUTES = 5.9
 _LINKED = 5  # routes for which the pages that link to them are looked up
 _WAITING = 50  # candidates in one group
 
-_Cost = tuple[float, float, int]
+_Cost = tuple[float, int, int]
 
 
 @dataclass
@@ -48,6 +48,7 @@ class _Group:
     tries: float = 0
     worked: str = ""  # a path at which it answered
     has_succeeded: bool = False
+    is_not_allowed: bool = False  # the route has answered its method with a 405
     is_settled: bool = False  # a request to it has shown what the edit does there
     # A body in another form is then worth a try. After a 403 too: JSON gets Django's CSRF token.
     refused_a_body: bool = False
@@ -114,6 +115,7 @@ class Frontier:
         elif response.status == 404:  # a wrong value says little about the route
             group.tries += 0.5
         elif response.status == 405:  # and no other value would help
+            group.is_not_allowed = True
             group.tries += _LIKELY_TRIES / 3
         elif wanted_by(response) in (Wants.LOGIN, Wants.CREDENTIALS):
             group.tries += _LIKELY_TRIES / 3
@@ -143,7 +145,7 @@ class Frontier:
         """One for a route that leads to a place and is not settled, or for a page on the way."""
         near = self._near(distances)
         wanted = [g for g in self._groups.values() if g.route in near and self._is_wanted(g)]
-        steps = {group.route: near[group.route] / 2 for group in wanted if group.route}
+        steps = {group.route: near[group.route] for group in wanted if group.route}
         costs = (
             (cost, group)
             for cost, group in self._costs(steps)
@@ -188,7 +190,7 @@ class Frontier:
             if group.route
         ] + [g.waiting[0][2].name for g in self._groups.values() if g.waiting and not g.route]
 
-    def _costs(self, near: Mapping[Route, float]) -> Iterator[tuple[_Cost, _Group]]:
+    def _costs(self, near: Mapping[Route, int]) -> Iterator[tuple[_Cost, _Group]]:
         # The list at `/users` has the ids for `/users/{id}`, and a page has the form that posts.
         unlocked = [route for route in near if route not in self._locked]
         unlocked.sort(key=near.__getitem__)
@@ -207,7 +209,8 @@ class Frontier:
             cost = steps + group.tries * (0.5 if steps < FAR else 2)
             if group.method != "GET":
                 read = self._groups.get(("GET", route))
-                cost += 1 if group.waiting or (read is None and steps == least) else 3
+                only_writes = read is None or read.is_not_allowed
+                cost += 1 if group.waiting or (only_writes and steps <= max(least, 1) < FAR) else 3
                 cost += 4 * (steps == FAR)
                 if steps == least < FAR and read and read.has_succeeded:  # and missed the place
                     cost = min(cost, 1.75 + group.tries)
