@@ -88,7 +88,7 @@ def test_the_action_writes_its_own_receipt_to_the_summary(project):
     assert act() == (1, "### freshcheck: failed")
     assert "freshcheck diff:" not in summary.read_text()
     assert act(args="--base HEAD") == (1, "### freshcheck: failed")
-    assert '```diff\n~ $.value  "old" -> "new"\n```' in summary.read_text()
+    assert '```diff\n~ $.value  "old" -> "newer"\n```' in summary.read_text()
 
 
 @pytest.mark.parametrize(
