@@ -104,3 +104,36 @@ def test_htmx_uploads_new_options_slugs_compared_inputs_and_style_sheets(project
 def test_swagger_2_is_a_source_of_requests(project):
     run = site(project, SWAGGER).freshcheck("diff", "--json")
     assert run.json["requests"][0]["diff"][0]["after"] == "new", run
+
+
+OWN_TOKEN = """
+    from flask import Flask, abort, render_template, request
+    from jinja2 import FileSystemLoader, PrefixLoader
+
+    app = Flask(__name__)
+    app.jinja_loader = PrefixLoader({"admin": FileSystemLoader("themes/admin/templates")})
+
+    @app.before_request
+    def check():
+        if request.method != "GET" and request.headers.get("CSRF-Token") != "n0nce":
+            abort(403)
+
+    @app.get("/desk")
+    def desk():
+        return render_template("admin/desk.html", nonce="n0nce")
+
+    @app.patch("/api/state")
+    def state():
+        kind = request.get_json().get("type")
+        if kind == "closed":
+            return {"state": "old"}
+        return {}
+"""
+
+
+def test_a_write_gets_the_token_of_an_apps_own_csrf_check(project):
+    form = '<input type="hidden" name="nonce" value="{{ nonce }}">'
+    run = site(project.write({"themes/admin/templates/desk.html": form}), OWN_TOKEN)
+    (request,) = run.freshcheck("diff", "--json").json["requests"]
+    assert "CSRF-Token: ${hidden}" in request["probe"]
+    assert project.probe(*request["probe"][2:]).verdict == VERIFIED

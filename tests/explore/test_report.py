@@ -87,6 +87,12 @@ def test_a_token_in_the_only_old_answer_to_a_write_is_no_difference():
     assert element_diff([old], news) == []
 
 
+def test_a_value_that_is_new_with_each_boot_is_not_shown_as_removed():
+    old = page('<link href="/a?d=1f"><link href="/gone">')
+    news = [page(f'<link href="/a?d={boot}">')[0] for boot in ("2e", "3d")]
+    assert element_diff(old, news) == [Difference("css link @href", "removed", before="/gone")]
+
+
 def test_a_file_with_a_generated_name_is_asserted_by_its_folder():
     def wrote(name):
         return Response(201, effects=Effects((Recorded(files=(name,)),)))

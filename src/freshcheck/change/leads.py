@@ -122,6 +122,11 @@ class Leads:
         paths = [path for path, code in templates if word in code and re.search(pattern, code)]
         return paths if len(paths) < _COMMON else []
 
+    def first_match(self, pattern: bytes) -> str:
+        """The first group of the pattern's first match in the project's Python, if it has one."""
+        matches = (re.search(pattern, content) for content in self._python.values())
+        return next((match[1].decode() for match in matches if match), "")
+
     def constant(self, name: str) -> ast.expr | None:
         """What the project assigns to this name, or the first item if that is a tuple."""
         for path in (path for path, words in self._words.items() if name.encode() in words):
@@ -233,9 +238,13 @@ def _module(path: str) -> bytes:
 
 
 def _spellings(path: str) -> list[str]:
-    """From the bare file name up to the whole path."""
-    parts = path.split("/")
-    return ["/".join(parts[-length:]) for length in range(1, len(parts) + 1)]
+    """From the bare file name up to the whole path.
+
+    A loader with prefixes finds `admin/templates/a.html` as `admin/a.html`.
+    """
+    ways = (path.split("/"), path.replace("/templates/", "/").split("/"))
+    found = ("/".join(parts[-length:]) for parts in ways for length in range(1, len(parts) + 1))
+    return list(dict.fromkeys(found))
 
 
 def _mentions(node: ast.AST) -> Iterator[tuple[str, _Mention]]:

@@ -18,7 +18,7 @@ _RELATIVE_PATH = re.compile(r"""["'(]([\w./-]{1,200}\.\w+)["')]""")
 
 class Assets:
     def __init__(self, places: Sequence[Place]) -> None:
-        files = (place for place in places if place.kind is PlaceKind.FILE)
+        files = (place for place in places if place.kind is PlaceKind.FILE and not place.removed)
         paths = (path for place in files for path in (*place.products, place.path))
         self._files = [path for path in paths if names.suffix(path) in names.ASSET_SUFFIXES]
         #: The URLs' paths at which one of the files may be served.
@@ -29,7 +29,8 @@ class Assets:
         for file in self._files:
             inside = f"/{file}".rpartition("/static/")[2].lstrip("/")
             elsewhere = (f"/{inside.split('/', 1)[-1]}", f"/static/{names.base(file)}")
-            for path in (f"/static/{inside}", f"/{file}", *elsewhere):
+            in_its_package = f"/{file.split('/', 1)[-1]}"
+            for path in (f"/static/{inside}", f"/{file}", in_its_package, *elsewhere):
                 self.paths.add(quoted(path))
                 yield Candidate("GET", quoted(path), source=Source.EARLIER)
 

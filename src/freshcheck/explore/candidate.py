@@ -34,11 +34,13 @@ DJANGO_TOKEN_FIELD = "csrfmiddlewaretoken"
 #: No secret, for a request that has no page to take a token from.
 MADE_UP_TOKEN = "x" * 32
 
-#: Sends Django's token from the candidate's `page`, as a script does.
-WITH_CSRF_TOKEN: Keys = (
-    ("capture", f"hidden=css [name={DJANGO_TOKEN_FIELD}] @value"),
-    ("headers", "X-CSRFToken: ${hidden}"),
-)
+#: The one that Django and Flask-WTF read.
+CSRF_HEADER = "X-CSRFToken"
+
+
+def with_csrf_token(field: str, header: str = CSRF_HEADER) -> Keys:
+    """Sends the token in that field of the candidate's `page`, as a script does."""
+    return ("capture", f"hidden=css [name={field}] @value"), ("headers", f"{header}: ${{hidden}}")
 
 
 class Source(enum.IntEnum):

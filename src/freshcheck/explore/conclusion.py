@@ -296,12 +296,12 @@ class Conclusion:
 
 def _rank(compared: Compared, request: FoundRequest) -> tuple[object, ...]:
     """What is most likely a mistake comes first, and the main login before the others."""
-    has_new_status = request.old_status not in (None, request.status)
+    was_served = request.old_status is not None and request.old_status < 400
     return (
         not request.is_broken,
         not request.lost_check,
         not request.has_likely_mistake,
-        not (has_new_status and request.status >= 400),
+        not (was_served and request.status >= 400),
         not request.differs,
         compared.finding.original is not None,
         request.status >= 400,

@@ -41,9 +41,10 @@ class _Spot(NamedTuple):
 def element_diff(before: Sequence[Response], after: Sequence[Response]) -> list[Difference]:
     olds, news = [_facts(each) for each in before], [_facts(each) for each in after]
     added, removed = _only_in(news, olds), _only_in(olds, news)
-    if len(olds) == 1:  # it cannot show what varies by itself, so the new code's answers do
-        varying = _varying(news)
-        removed = {subject: gone for subject, gone in removed.items() if subject not in varying}
+    # The old code has had one boot and one login, so the new code's answers show what varies.
+    for subject, shapes in _varying(news).items():
+        steady = [value for value in removed.get(subject, ()) if _shape(value) not in shapes]
+        removed[subject] = steady if len(olds) > 1 else []
     differences = []
     for subject, values in added.items():
         gone = removed.get(subject, [])
@@ -76,14 +77,19 @@ def _only_in(
     return found
 
 
-def _varying(pages: Sequence[dict[_Fact, list[_Spot]]]) -> set[str]:
-    """The subjects of the facts that only some of these pages have."""
-    return {
-        _subject(fact, spots[-1])
-        for page in pages
-        for fact, spots in page.items()
-        if any(fact not in other for other in pages)
-    }
+def _varying(pages: Sequence[dict[_Fact, list[_Spot]]]) -> dict[str, set[str]]:
+    """By their subjects, the shapes of the facts that only some of these pages have."""
+    found: dict[str, set[str]] = {}
+    for page in pages:
+        for fact, spots in page.items():
+            if any(fact not in other for other in pages):
+                found.setdefault(_subject(fact, spots[-1]), set()).add(_shape(spots[-1].value))
+    return found
+
+
+def _shape(value: str) -> str:
+    """The value without the words that may be generated."""
+    return re.sub(r"\w+", lambda word: "…" if re.search(r"\d", word[0]) else word[0], value)
 
 
 def _subject(fact: _Fact, spot: _Spot) -> str:

@@ -22,7 +22,7 @@ from ..protocol import Route
 from ..system import names
 from ..verify import hazards
 from ..verify.route_table import FAR, PARAMETER, RouteTable, distance
-from .candidate import WITH_CSRF_TOKEN, Candidate, Keys, Source
+from .candidate import CSRF_HEADER, Candidate, Keys, Source, with_csrf_token
 from .described import Described
 from .hints import Hints
 from .inputs import Inputs
@@ -78,7 +78,7 @@ class Frontier:
         login: str,
     ) -> None:
         self.parameters, self._sources = sources.parameters, sources
-        self.csrf_page = ""  # one that has Django's token
+        self.csrf_page = self.csrf_field = ""  # one that has a CSRF token, and the field with it
         self.held_back: dict[str, str] = {}  # the reason, by the request's name
         self._table, self._leads, self._may_write = table, sources.leads, may_write
         self._reason_not_to_send = reason_not_to_send
@@ -234,7 +234,13 @@ class Frontier:
 
     @cached_property
     def _with_tokens(self) -> dict[Handler, int]:
-        return self._leads.rendering(rb"{% csrf_token %}")
+        return self._leads.rendering(rb"csrf_token|hidden_tag\(|\bnonce\b")
+
+    @cached_property
+    def _csrf_header(self) -> str:
+        """The one that the project's own code reads, if it has its own check."""
+        own = self._leads.first_match(rb"""(?i)headers(?:\.get\(|\[)["']([\w-]*[cx]srf[\w-]*)""")
+        return own or CSRF_HEADER
 
     def _linking_to(self, route: Route) -> Collection[Handler]:
         if route.name and route not in self._pages:
@@ -257,15 +263,19 @@ class Frontier:
         if route is None or not (is_likely or group.method == "GET"):
             return
         paths = self.parameters.paths(route, inputs.values[:5], may_guess=is_likely)
+        token = with_csrf_token(self.csrf_field, self._csrf_header) if self.csrf_page else ()
         # Once a write has found its row, another row would take the same course.
         for path in [group.worked] if group.worked and group.method != "GET" else paths:
             if group.method == "GET":
                 yield Candidate("GET", path)
             # Reading the description is slow, and most GETs do without it.
             if is_likely and (group.method != "GET" or not group.has_succeeded):
-                yield from self._described.for_path(group.method, path)
+                for described in self._described.for_path(group.method, path):
+                    yield described
+                    if token and described.writes and group.refused_a_body:
+                        keys = (*token, *described.keys)
+                        yield replace(described, keys=keys, page=self.csrf_page)
             if group.method != "GET":
-                token = WITH_CSRF_TOKEN if self.csrf_page else ()
                 if group.method == "DELETE":
                     yield Candidate(group.method, path, token, self.csrf_page)
                 for body in self._bodies(inputs, in_every_form=group.refused_a_body):
@@ -274,7 +284,8 @@ class Frontier:
     def _bodies(self, inputs: Inputs, *, in_every_form: bool) -> Iterator[Keys]:
         """For a route that no form leads to, as when a script sends the request."""
         read = {*dict(inputs.body), *inputs.keys}
-        for changed in ({}, *({name: value} for name, value in inputs.pairs if name in read)):
+        choices = [{name: value} for name, value in inputs.pairs if name in read]
+        for changed in (*choices[:1], {}, *choices[1:]):
             fields = [f"{name}={value}" for name, value in (dict(inputs.body) | changed).items()]
             files = [f"{name}=@{self._sources.uploads.path_for(name)}" for name in inputs.files]
             yield tuple(("form" if files else "data_urlencode", f) for f in (*fields, *files))

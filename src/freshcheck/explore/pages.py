@@ -7,6 +7,7 @@ import itertools
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -17,7 +18,7 @@ from ..client.forms import Field, FormError, Submission
 from ..client.request import Request
 from ..client.response import Response
 from ..expect import css
-from .candidate import MADE_UP_TOKEN, WITH_CSRF_TOKEN, Candidate, Keys, Source, quoted
+from .candidate import MADE_UP_TOKEN, Candidate, Keys, Source, quoted, with_csrf_token
 from .cookies import attributes_by_cookie
 from .hints import Hints
 from .uploads import Uploads
@@ -28,6 +29,7 @@ _HTMX = 100  # elements of one method, in one answer
 _CHOICES = 4  # further ways to fill in one form
 _NO_HINTS = Hints()
 _LINK_ATTRIBUTE = re.compile(r"href|src|hx-get|data-[\w-]*(url|href|src)")
+_CSRF_FIELD = re.compile(r"(?i)\w*[cx]srf\w*|nonce")
 _BY_TYPE = {
     "email": "someone@example.com",
     "url": "https://example.com/",
@@ -178,7 +180,8 @@ class Page:
         if query:
             yield Candidate("GET", f"{target.partition('?')[0]}?{query}", source=Source.LINK)
         if query and "method" not in form.attributes:
-            keys, page = (WITH_CSRF_TOKEN, self._path) if self.has_csrf_token else ((), "")
+            field = self.csrf_field
+            keys, page = (with_csrf_token(field), self._path) if field else ((), "")
             yield Candidate("POST", target, (*keys, ("data_raw", query)), page, Source.LINK)
 
     def _ways_to_submit(
@@ -198,9 +201,11 @@ class Page:
     def _is_unique(self, selector: str) -> bool:
         return css.is_selector(selector) and len(self._document.css(selector)) == 1
 
-    @property
-    def has_csrf_token(self) -> bool:
-        return len(self._document.css("[name=csrfmiddlewaretoken]")) > 0
+    @cached_property
+    def csrf_field(self) -> str:
+        """The name of the hidden field with a CSRF token, if the page has one."""
+        names = (each.attributes["name"] or "" for each in self._document.css("input[name][value]"))
+        return next(filter(_CSRF_FIELD.fullmatch, names), "")
 
 
 def made_up_token(page: Response) -> Keys:

@@ -459,6 +459,8 @@ class Search:
         fired: set[Mark] = {mark for each in everywhere for mark in each.answer.fired}
         if not everywhere or any(c.mark in finding.answer.fired - fired for c in place.canaries):
             return True
+        if place.is_used_by_loading:  # any request does that, so one that succeeds is enough
+            return not finding.was_turned_away and all(f.was_turned_away for f in everywhere)
         earlier = [each for each in alike if place in each.places]
         if all(_course(each) != _course(finding) for each in earlier):
             return True
@@ -479,8 +481,8 @@ class Search:
         uploads = self._uploads if self._sender.may_write else None
         for offered in (*page.forms(self.hints, uploads), *page.htmx_requests()):
             frontier.add(offered)
-        if page.has_csrf_token:
-            frontier.csrf_page = frontier.csrf_page or candidate.path
+        if page.csrf_field and not frontier.csrf_page:
+            frontier.csrf_page, frontier.csrf_field = candidate.path, page.csrf_field
         if page.is_readable and response.is_json:
             route = self._table.route_of("GET", candidate.path)
             pattern = route.pattern if route else candidate.path.partition("?")[0]
