@@ -7,7 +7,15 @@ from urllib.parse import quote
 
 import pytest
 
-from freshcheck.redaction import MASK, Redactor, in_answer, in_arguments, in_headers, in_request
+from freshcheck.redaction import (
+    MASK,
+    Redactor,
+    in_answer,
+    in_arguments,
+    in_headers,
+    in_request,
+    is_secret,
+)
 from tests.scratch import BAD_USAGE, FAILED, STALE, VERIFIED, free_port
 
 
@@ -253,3 +261,8 @@ def test_a_username_and_a_folder_of_that_name_stay_readable(project):
     run = project.freshcheck("probe", path, "-e", "$.value == 1")
     assert "admin/views.py" in run.out and f"{MASK}/views" not in run.out
     assert "password=admin" not in run.out
+
+
+def test_a_plain_route_is_no_secret_under_any_name():
+    assert not is_secret("tokenUrl", "/api/v1/login/access-token")
+    assert is_secret("webhook_url", "/hooks/Zx81kQp0")

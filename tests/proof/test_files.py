@@ -166,3 +166,12 @@ def test_an_edit_that_reaches_the_server_through_an_ignored_build(project, runni
 
     assert (run.verdict, run.json["ground"]) == (VERIFIED, "flipped"), run
     assert proof(project).verdict == VERIFIED
+
+
+def test_a_removed_variable_needs_no_more_than_the_function_that_read_it(project):
+    logic = "WORD = 'old'\nSETTING = 1\ndef value(query):\n    return {'value': WORD}\n"
+    project.app(logic=logic).commit()
+    project.write({"logic.py": "def value(query):\n    return {'value': 'newer'}\n"})
+    places = project.probe("/value", "-e", '$.value == "newer"').json["places"]
+    states = {place["name"]: place["state"] for place in places}
+    assert states == {"WORD": "proven", "SETTING": "open", "value": "proven"}

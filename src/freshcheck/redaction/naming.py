@@ -29,6 +29,7 @@ _HARMLESS_VALUE = re.compile(
     r"(?i:true|false|null|none|required|missing|invalid|expired|bearer|basic)?"
     r"|\$\{?[A-Za-z_]\w*\}?|[@<].*|[A-Z]\S*( \S+){2,}\."
 )
+_PLAIN_ROUTE = re.compile(r"(/([a-z]{1,15}([_-][a-z]{1,15})*|v\d))+/?")
 # An IP address or this machine, bare or as a URL. Hiding one would hide the server's own URL.
 ADDRESS = re.compile(
     r"(\w+://)?(([\w-]+\.)*localhost|\d{1,3}(\.\d{1,3}){3}|\[?::1?\]?)(:\d*)?/?", re.I
@@ -59,6 +60,8 @@ def _is_named_as_a_secret(name: str, value: str) -> bool:
         return False  # the key of a mapping
     if snake.endswith("tokens") and value.isdigit():
         return False  # a count
+    if snake.endswith(("_url", "_uri")) and _PLAIN_ROUTE.fullmatch(value):
+        return False  # as OpenAPI's `tokenUrl`
     return not (_HARMLESS_VALUE.fullmatch(value) or ADDRESS.fullmatch(value))
 
 

@@ -300,8 +300,16 @@ class Grouping:
             range(line, line + 1),
             names=gone.binds | frozenset(gone.name[:-1]),
             removed=True,
-            use=Use.GONE if _is_a_plain_definition(gone) else Use.UNSEEN,
+            use=Use.GONE if self._is_known_by_name_alone(gone) else Use.UNSEEN,
         )
+
+    def _is_known_by_name_alone(self, gone: Declaration) -> bool:
+        """A variable that its module's functions read was theirs. Another may be a setting."""
+        if len(gone.name) > 1 or not isinstance(gone.node, (ast.Assign, ast.AnnAssign)):
+            return _is_a_plain_definition(gone)
+        functions = (node for node in ast.walk(self.old.tree) if isinstance(node, FUNCTIONS))
+        read = _names_read(node for each in functions for node in ast.walk(each))
+        return gone.name[0] in read
 
 
 def _use_of(changed: Declaration, before: Sequence[Declaration]) -> Use:
