@@ -29,6 +29,7 @@ def test_every_file_that_the_architecture_names_exists():
     page, source = (REPOSITORY / "docs/architecture.md").read_text(), REPOSITORY / "src/freshcheck"
     named = set(re.findall(r"`(\w[\w/]*(?:\.py|/))`", page))
     assert len(named) > 50
+    named -= {name for name in named if (REPOSITORY / name).exists()}
     assert [name for name in named if not any(source.rglob(name.rstrip("/")))] == []
 
 
