@@ -40,8 +40,8 @@ def test_it_blocks_once_and_the_probe_that_it_names_clears_it(project):
 
     assert "app.py:8" in reason
     assert stop(project, stop_hook_active=True) is None
-    assert "`freshcheck diff`" in reason
-    assert project.freshcheck("diff").code == 0
+    assert "`freshcheck verify`" in reason
+    assert project.freshcheck("verify").code == 4
     named = shlex.split(re.search("`freshcheck (.*?)`", stop(project))[1])
     assert project.freshcheck(*named, "--json").verdict == VERIFIED
     assert stop(project) is None
@@ -71,7 +71,7 @@ def test_a_failed_run_does_not_clear_it_and_a_passing_check_does(project):
         file.write('[[checks]]\nname = "a"\npath = "/value"\nexpect = ["$.value exists"]\n')
     project.commit().edit("logic.py")
     project.edit("other.py", "1", "2")
-    assert "`freshcheck check`" in stop(project)
+    assert stop(project).count("`freshcheck verify`") == 1
 
     assert project.probe("/value", "-e", "$.value == 1").verdict == FAILED
     assert "`failed`" in stop(project)
