@@ -99,11 +99,13 @@ def _real_app(project, name, command, path, headers):
 
 
 QUERIES = """
-    import sqlite3
+    import sqlite3, time
 
     def value(query):
-        connection = sqlite3.connect(":memory:")
-        return {"value": sum(connection.execute("select 1").fetchone()[0] for _ in range(2000))}
+        began, connection = time.thread_time(), sqlite3.connect(":memory:")
+        for _ in range(2000):
+            connection.execute("select 1").fetchone()
+        return {"value": time.thread_time() - began}
 """
 
 
@@ -113,10 +115,10 @@ def unprobed():
         ours = project.app("waitress", QUERIES).commit().up()
         run = project.probe("/value", "-e", "effects $.queries == 2000", "--restart", "never")
         assert run.code == 0, run
-        never_probed = project.beside("other").app("waitress", QUERIES).commit().up()
-        times = alternate(101, *(partial(rig.timed, s.get) for s in (ours, never_probed)))
-        what = "A request with 2,000 queries after a probe, against a server that had none"
-        yield ratio_row(what, *times, "ms", at_most=1.05)
+        bare = project.spawn(project.command).wait()
+        times = alternate(301, lambda: ours.get().value, lambda: bare.get().value)
+        what = "2,000 queries in a request that is not probed, after one that was"
+        yield ratio_row(what, *times, "µs", at_most=1.05)
 
 
 LOOKUPS = """

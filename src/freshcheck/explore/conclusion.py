@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -32,6 +33,8 @@ from .sender import Sender
 
 # A shorter value in a parameter such as `key` is the name of a row.
 _SHORTEST_TOKEN = 16
+# What PEP 249 and psycopg call the errors that a missing table or column gives.
+_DATABASE_ERROR = re.compile(r"[\w.]*((Operational|Programming|Integrity)Error|Undefined[CT])")
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class Conclusion:
             summary += f" {mistakes} {'shows' if mistakes == 1 else 'show'} a likely mistake."
         if broken := next((each for each in requests if each.is_broken), None):
             verdict, step = "failed", f"Fix the crash in {broken.method} {broken.path}."
-            if self.run.migration_problems:
+            if self.run.migration_problems and _DATABASE_ERROR.match(broken.crash):
                 problem = self.run.migration_problems[0]
                 step = f"{problem} That may be why it crashes. {problem.next}"
         elif missed:
