@@ -193,7 +193,7 @@ def is_to_blame(place: Place, seen: Observation) -> bool:
 
 def mends(seen: Observation, failure: Failure) -> bool:
     """A test that passes also shows that its module imports, and that its class can be set up."""
-    return seen.key == failure.key or (seen.is_a_test and seen.key.startswith(f"{failure.key}::"))
+    return seen.key == failure.key or (seen.is_a_test and names.is_test_in(seen.key, failure.key))
 
 
 def stands(seen: Observation) -> bool:

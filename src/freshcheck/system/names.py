@@ -95,6 +95,11 @@ def is_test(path: str) -> bool:
     return _under(path, TEST_FOLDERS) or bool(_TEST_FOLDER.search(path) or _TEST.search(base(path)))
 
 
+def is_test_in(test: str, group: str) -> bool:
+    """Whether the id `group` is that test, or its function, class, module or folder."""
+    return test == group or test.startswith((f"{group}[", f"{group}::", f"{group}/"))
+
+
 def is_litter(path: str) -> bool:
     """Left by an editor, the interpreter or another tool."""
     return _under(path, _LITTER_FOLDERS) or bool(_LITTER.search(base(path)))

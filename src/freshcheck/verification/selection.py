@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 
 from ..change.place import Place, PlaceKind
 from ..evidence.records import Failure
-from ..system import disk
+from ..system import disk, names
 from ..verify.route_table import RouteTable
 from ..verify.target import Target
 from .ranking import Ranking
@@ -34,10 +35,13 @@ class Selection:
     def first(self) -> tuple[list[str], list[str]]:
         """Those that have to run, and the next nearest, to run if there is time.
 
-        The first are the changed and the failed ones, those that reached a place, and the nearest.
+        The first are the changed and the failed ones, the doctests of the changed modules, those
+        that reached a place, and the nearest.
         """
         target = self._target
-        self.chosen.update(self.changed, (each.key for each in self._failures()))
+        self.chosen.update(self.changed, (_function_of(each.key) for each in self._failures()))
+        modules = filter(names.is_python, {place.path for place in target.places})
+        self.chosen.update(path for path in modules if ">>> " in self._text_of(path))
         for place in target.places if target.store else ():
             assert target.store
             self.chosen.update(target.store.branch.tests.get(place.label, [])[:_REMEMBERED])
@@ -57,7 +61,7 @@ class Selection:
 
     def nearest_among(self, tests: Collection[str], places: Sequence[Place]) -> list[str]:
         """Those of the tests that lead to the places, the nearest first, or else all of them."""
-        known = {test.partition("[")[0] for test in tests}
+        known = set(map(_function_of, tests))
         found = [case.id for case in self._ranking.for_places(places) if case.id in known]
         return found or sorted(known)
 
@@ -69,12 +73,40 @@ class Selection:
         """The failures of tests that have since been deleted or renamed."""
         found = []
         for failure in self._failures():
-            path, *names = failure.key.partition("[")[0].split("::")
-            content = disk.read(str(self._root / path))
-            if content is None or any(name.encode() not in content for name in names):
+            path, *parts = _function_of(failure.key).split("::")
+            words = set(re.findall(r"\w+", self._text_of(path)))
+            own_names = (part.rpartition(".")[2] for part in parts)  # a doctest's is dotted
+            if not ((self._root / path).exists() and words.issuperset(own_names)):
                 found.append(failure)
         return found
 
+    def replaced(self, collected: Collection[str]) -> list[Failure]:
+        """The failures of cases whose function now has other parameters.
+
+        Another command may give a test other cases, so its failure ends only with an edit there.
+        """
+        functions = set(map(_function_of, collected))
+        edited = {file.path for file in self._target.change.differences}
+        return [
+            failure
+            for failure in self._failures()
+            if failure.key not in collected and _function_of(failure.key) in functions
+            if failure.again == ("verify",) or failure.key.partition("::")[0] in edited
+        ]
+
+    def _text_of(self, path: str) -> str:
+        return (disk.read(str(self._root / path)) or b"").decode(errors="replace")
+
     def _failures(self) -> list[Failure]:
         failures = self._target.book.failures() if self._target.book else ()
-        return [f for f in failures if f.is_a_test and f.key.partition("::")[0].endswith(".py")]
+        return [each for each in failures if each.is_a_test and self._can_be_chosen(each.key)]
+
+    def _can_be_chosen(self, test: str) -> bool:
+        """Whether the id begins with a module, or is a folder whose `conftest.py` failed."""
+        path = test.partition("::")[0]
+        is_a_folder = (self._root / path).is_dir() or ("/" in path and not names.suffix(path))
+        return path.endswith(".py") or is_a_folder
+
+
+def _function_of(test: str) -> str:
+    return test.partition("[")[0]

@@ -22,6 +22,7 @@ from ..protocol import Plan, Tested
 from ..services import commands, tasks
 from ..services.commands import Command
 from ..services.launches import BOOTSTRAP
+from ..system import names
 from ..verify import needs, programs
 from ..verify.programs import Program
 from ..verify.reruns import UNFINISHED, Reruns, as_it_ended
@@ -43,6 +44,11 @@ _NO_BROWSER = re.compile(
 def wants_a_server(command: Command) -> bool:
     text = commands.text(command)
     return "{url}" in text or "FRESHCHECK_URL" in text
+
+
+def _exit_of(ended: tasks.Ended) -> str:
+    last_words = ended.log.strip().rpartition("\n")[2].strip()
+    return f"it exited with {ended.code}: {last_words}".removesuffix(": ")
 
 
 class Tester:
@@ -182,8 +188,11 @@ class Tester:
         if self._interruption:
             return program, reruns
         self._count_failures([seen for seen in found if not seen.passed], program, reruns)
+        collected = {test.id for test in program.records}
         if ended.code and all(seen.passed for seen in found):
-            self._remarks.append(f"`{self._name}` exited with {ended.code} all the same")
+            self._count_the_exit_code(own, ended, reruns, {*needed, *collected})
+        for failure in () if self._is_cut_short else self._selection.replaced(collected):
+            self._forgive(failure.what, failure.key)
         self._progress("running the changed tests on the old code")
         if old := old_code and reruns.on(old_code, telling):
             for test in self._tests.values():
@@ -227,7 +236,7 @@ class Tester:
         self, observations: Sequence[Observation], outcome: Outcome = Outcome.PASSED
     ) -> None:
         for seen in observations:
-            self._tests[seen.key] = RanTest(seen.key, outcome, seen.error)
+            self._tests[seen.key] = RanTest(seen.what, outcome, seen.error)
             if outcome in (Outcome.PASSED, Outcome.FAILED):
                 self._run.observations.append(replace(seen, again=("verify",)))
             else:
@@ -265,13 +274,17 @@ class Tester:
         base, keys = reruns.base(), [seen.key for seen in failed]
         if base is not None:
             reruns.begin(base, keys)
-        steady = self._passing_again([seen.key for seen in failed if seen.error != UNFINISHED])
+        steady = self._passing_again([seen for seen in failed if seen.error != UNFINISHED])
+        # One that passes by itself may have failed on what an earlier test left behind.
+        earlier = [seen.key for seen in program.tests if seen.passed] if steady else []
+        if earlier and not self._interruption:
+            steady = self._passing_again(steady, beside=earlier)
         if self._interruption:
             return
         old = None if base is None else reruns.on(base, keys)
         refused = {test.id for test in program.records if self._was_refused(test)}
-        for seen in reruns.with_the_base(failed):
-            if any(f"{test}::".startswith(f"{seen.key}::") for test in steady):
+        for seen in reruns.with_the_base(failed, beside=earlier if steady != failed else ()):
+            if seen in steady:
                 self._count([seen], Outcome.FLAKY)
             elif seen.breaks_on_base:
                 self._count([seen], Outcome.FAILS_ON_BASE)
@@ -281,13 +294,17 @@ class Tester:
             else:
                 self._count([seen], Outcome.FAILED)
 
-    def _passing_again(self, keys: Sequence[str]) -> Collection[str]:
-        """Those that pass a second time, in the same sandbox and with no canary."""
-        if not keys:
-            return ()
-        with self._following(Plan(tests=tuple(keys)), traced=False) as program:
+    def _passing_again(
+        self, failed: Sequence[Observation], beside: Collection[str] = ()
+    ) -> list[Observation]:
+        """Those that pass this time, in the same sandbox and with no canary."""
+        if not failed:
+            return []
+        choice = Plan(tests=(*beside, *(seen.key for seen in failed)))
+        with self._following(choice, traced=False) as program:
             self._interruption = self._execute(program).interruption
-        return {seen.key for seen in program.tests if seen.passed}
+        passed = [seen.key for seen in program.tests if seen.passed]
+        return [seen for seen in failed if any(names.is_test_in(t, seen.key) for t in passed)]
 
     def _was_refused(self, test: Tested) -> bool:
         assert self._run.session.sandbox
@@ -317,12 +334,27 @@ class Tester:
         else:
             self._count_a_failed_command(own, ended, reruns)
 
+    def _count_the_exit_code(
+        self, own: Observation, ended: tasks.Ended, reruns: Reruns, tests: Collection[str]
+    ) -> None:
+        """The command failed, and none of its tests did, as when a worker or a teardown crashes.
+
+        That is a failure if the base passes. A coverage threshold fails a few tests on both.
+        """
+        base = reruns.base()
+        old = None if base is None else reruns.on(base, tests if self._selection.has_tests else ())
+        if old and old.code == 0:
+            self._log, error = ended.log, _exit_of(ended)
+            self._count(
+                [replace(own, result=Result.BROKE, error=error, is_a_test=True)], Outcome.FAILED
+            )
+        else:
+            self._remarks.append(f"`{self._name}` exited with {ended.code} all the same")
+
     def _count_a_failed_command(self, own: Observation, ended: tasks.Ended, reruns: Reruns) -> None:
         self._log, side = ended.log, self._run.session.sandbox
         assert side
-        last_words = ended.log.strip().rpartition("\n")[2].strip()
-        error = f"it exited with {ended.code}: {last_words}".removesuffix(": ")
-        base = reruns.base()
+        error, base = _exit_of(ended), reruns.base()
         old = None if base is None else reruns.on(base, sorted(self._selection.chosen))
         outcome = Outcome.FAILED
         if old and old.code != 0 and not old.tests:

@@ -29,7 +29,7 @@ from ..services.launches import Launch
 from ..services.state.plans import PostedPlan
 from ..sides.side import Side
 from ..stamp import State
-from ..system import walk
+from ..system import names, walk
 from . import baseline, exchange, needs
 from .concealment import Concealer
 from .programs import Program
@@ -59,8 +59,8 @@ class Rerun:
         return test in self.tests and self.tests[test].passed is True
 
     def breaks(self, test: str) -> bool:
-        """Whether the test fails, or else its class or its module does."""
-        return any(self.fails(key) for key in self.tests if f"{test}::".startswith(f"{key}::"))
+        """Whether the test fails, or else its class, its module or its folder does."""
+        return any(self.fails(key) for key in self.tests if names.is_test_in(test, key))
 
 
 #: Waits for a command that has been started on a side.
@@ -178,11 +178,16 @@ class Reruns:
         except baseline.NoBeforeError:
             return None
 
-    def with_the_base(self, observations: Sequence[Observation]) -> list[Observation]:
-        """The observations, each failed test knowing whether the base fails it in the same way."""
+    def with_the_base(
+        self, observations: Sequence[Observation], beside: Collection[str] = ()
+    ) -> list[Observation]:
+        """The observations, each failed test knowing whether the base fails it in the same way.
+
+        The tests of `beside` are run with them.
+        """
         failed = [seen.key for seen in observations if seen.is_a_test and not seen.passed]
         tree = self.base() if failed else None
-        base = None if tree is None else self.on(tree, failed)
+        base = None if tree is None else self.on(tree, [*beside, *failed])
         found = []
         for seen in observations:
             if base and seen.key in failed and base.fails(seen.key):

@@ -48,9 +48,11 @@ class _Plugin:
         """The controller of xdist is told of its workers' tests, and runs none."""
         return bool(self._config.pluginmanager.hasplugin("dsession"))
 
-    def pytest_sessionstart(self) -> None:
-        if self._recorder.has_a_choice:  # a module that does not import must not stop the others
+    @_first
+    def pytest_configure(self) -> None:
+        if self._recorder.has_a_choice:  # a failure that the base has too must not hide a new one
             self._config.option.continue_on_collection_errors = True
+            self._config.option.maxfail = 0
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         is_a_module = collection_path.suffix == ".py" and collection_path.name != "__init__.py"

@@ -20,6 +20,7 @@ def patch_cases(recorder: Recorder, module: Any) -> None:
             return original(test, result)
         if not recorder.has_time_for(_id_of(recorder, test)):
             return result
+        _go_on_after_failures(recorder, result)
         listener = _Listener(result)
         recorder.begin()
         try:
@@ -50,6 +51,7 @@ def patch_suites(recorder: Recorder, module: Any) -> None:
             owner, _, kind = (dotted, "", "") if dotted in sys.modules else dotted.rpartition(".")
             test = "::".join(filter(None, (_file_of(recorder, owner), kind)))
             recorder.end(test, False, _text(error))
+            _go_on_after_failures(recorder, result)
         add_error(suite, result, error, name, *more)
 
     module.BaseTestSuite.addTest = add_if_wanted
@@ -69,6 +71,12 @@ def patch_loader(recorder: Recorder, module: Any) -> None:
 
     module.TestLoader._match_path = match_if_wanted
     module.TestLoader.discover = note_discovery
+
+
+def _go_on_after_failures(recorder: Recorder, result: Any) -> None:
+    """A failure that the base has too must not hide a new one."""
+    if recorder.has_a_choice:
+        result.failfast = False
 
 
 class _Listener:

@@ -6,6 +6,7 @@ import os
 import sys
 
 from ...protocol import Tested, ticks
+from ...system import names
 from ..canary import tracing
 from ..work import Work
 from ..zones import Zones
@@ -23,6 +24,7 @@ class Recorder:
         self._wanted = set(work.plan.tests)
         self._spare, self._spare_seconds = set(work.plan.spare_tests), work.plan.spare_seconds
         self._wanted_files = {test.partition("::")[0] for test in self._wanted}
+        self._wanted_folders = [each for each in self._wanted_files if not names.is_python(each)]
         os.register_at_fork(after_in_child=self._forked)
 
     @property
@@ -38,11 +40,14 @@ class Recorder:
         return self._zones.relative(os.path.abspath(str(file)))
 
     def wants(self, test: str) -> bool:
-        """The plan may name tests, classes or files. If it names none, every test runs."""
-        if not self._wanted or test in self._wanted:
+        """The plan may name tests, classes, files or folders. With none, every test runs."""
+        if not self._wanted or test in self._wanted or self._is_in_a_wanted_folder(test):
             return True
         parts = test.partition("[")[0].split("::")
         return any("::".join(parts[: n + 1]) in self._wanted for n in range(len(parts)))
+
+    def _is_in_a_wanted_folder(self, test: str) -> bool:
+        return any(names.is_test_in(test, folder) for folder in self._wanted_folders)
 
     def has_time_for(self, test: str) -> bool:
         return self._spare_seconds > 0 or test.partition("[")[0] not in self._spare
@@ -51,7 +56,8 @@ class Recorder:
         """Whether a runner need not even import this module, since none of its tests is wanted."""
         if not self._wanted or self.is_in_a_test:
             return False
-        return self.path_of(file) not in self._wanted_files
+        path = self.path_of(file)
+        return not (path in self._wanted_files or self._is_in_a_wanted_folder(path))
 
     def collected(self) -> None:
         self._work.is_a_test_run = True
