@@ -238,11 +238,13 @@ def _module(path: str) -> bytes:
 
 
 def _spellings(path: str) -> list[str]:
-    """From the bare file name up to the whole path, and under the name of its theme or app."""
-    parts = path.split("/")
-    found = ["/".join(parts[-length:]) for length in range(1, len(parts) + 1)]
-    owner, _, inside = path.rpartition("/templates/")
-    return [*found, f"{names.base(owner)}/{inside}"] if owner else found
+    """From the bare file name up to the whole path.
+
+    A loader with prefixes finds `admin/templates/a.html` as `admin/a.html`.
+    """
+    ways = (path.split("/"), path.replace("/templates/", "/").split("/"))
+    found = ("/".join(parts[-length:]) for parts in ways for length in range(1, len(parts) + 1))
+    return list(dict.fromkeys(found))
 
 
 def _mentions(node: ast.AST) -> Iterator[tuple[str, _Mention]]:

@@ -28,13 +28,9 @@ class Assets:
     def guesses(self) -> Iterator[Candidate]:
         for file in self._files:
             inside = f"/{file}".rpartition("/static/")[2].lstrip("/")
-            endings = (inside.split("/", 1)[-1], file, file.split("/", 1)[-1])
-            paths = (
-                f"/static/{inside}",
-                f"/static/{names.base(file)}",
-                *(f"/{e}" for e in endings),
-            )
-            for path in dict.fromkeys(paths):
+            elsewhere = (f"/{inside.split('/', 1)[-1]}", f"/static/{names.base(file)}")
+            in_its_package = f"/{file.split('/', 1)[-1]}"
+            for path in (f"/static/{inside}", f"/{file}", in_its_package, *elsewhere):
                 self.paths.add(quoted(path))
                 yield Candidate("GET", quoted(path), source=Source.EARLIER)
 
