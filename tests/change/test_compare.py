@@ -7,7 +7,7 @@ import pytest
 
 from freshcheck.change.astdiff.compare import compare_source
 from freshcheck.change.place import FileChange
-from freshcheck.runtime.canary.instrument import FIRE, instrument
+from freshcheck.runtime.canary.instrument import BEGIN, FIRE, RAISED, instrument
 
 
 def function(body):
@@ -26,6 +26,7 @@ def exercised(old, new, x):
 def fired(body, marks, x):
     numbers = set()
     space = {FIRE: numbers.add, "g": lambda *values: None, "print": lambda *values: None}
+    space |= dict.fromkeys((BEGIN, RAISED), lambda lines: None)
     space["log"] = logging.getLogger("quiet")
     exec(instrument(function(body), "app.py", dict(enumerate(marks))), space)
     with contextlib.suppress(ZeroDivisionError, AssertionError):
@@ -253,7 +254,7 @@ def test_statements_that_a_new_branch_parts():
 
 def test_a_header_ends_before_its_body_and_is_guarded_by_it():
     old, new = function("g(0)"), function("if (x and|  g()):| g(|  1)|g(0)")
-    header, body = compare_source("app.py", old, new).canaries
+    header, body = (c for c in compare_source("app.py", old, new).canaries if not c.is_a_side)
     assert (header.line, header.end_line, header.guards) == (2, 3, (body.mark,))
     assert (body.line, body.end_line, body.guards) == (4, 5, ())
 

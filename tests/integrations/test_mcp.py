@@ -32,10 +32,11 @@ def test_each_tool_answers_with_structured_results(project):
                 return found
 
             tools = {tool.name: tool for tool in (await client.list_tools()).tools}
-            assert list(tools) == ["diff", "probe", "proof", "status", "check", "contract", "logs"]
+            assert " ".join(tools) == "verify diff probe proof status check contract logs"
             assert tools["probe"].input_schema["required"] == ["path"]
 
             (request,) = (await call("diff"))["requests"]
+            assert (await call("verify"))["requests"] == [request]
             assert request["probe"][2:] == ["/value", "--expect", '$.value == "newer"']
             expect = ['$.value == "newer"', "effects $.queries == 0"]
             passed = await call("probe", path="/value", expect=expect, save="a", keep=True)

@@ -135,3 +135,11 @@ def test_a_read_of_a_patched_value_is_no_use(project):
     for arguments, state in ((["patched"], "open"), ([], "proven")):
         run = project.freshcheck("exec", "--json", "--no-server", "python", "check.py", *arguments)
         assert [place["state"] for place in run.json["places"]] == [state] * 3, run
+
+
+def test_a_command_uses_a_field_that_has_no_value_in_its_class(project):
+    model = "import pydantic\n\nclass User(pydantic.BaseModel):\n    age: int = 1\n"
+    script = "from users import User\n\ndef main():\n    return User().age\n\nmain()\n"
+    project.write({"users.py": model, "check.py": script}).commit().edit("users.py", "1", "2")
+    run = project.freshcheck("exec", "--json", "--no-server", "python", "check.py")
+    assert [place["evidence"] for place in run.json["places"]] == ["used"], run

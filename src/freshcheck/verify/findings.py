@@ -204,10 +204,13 @@ class Findings:
     def batches(self, result: ProbeResult, how: str) -> list[Batch]:
         """What the run adds to the proof, where `how` names it. Each test stands by itself."""
         has_passed = result.ground in rules.PASSING
-        if not (has_passed or result.verdict is Verdict.FAILED):
-            return []
         tests = [each for each in self.observations if each.is_a_test]
         found = [Batch((each,), each.passed) for each in tests]
+        if result.ground is Ground.MIGRATION:
+            # Such a migration stays open by itself. A model that lacks one has no place to show it.
+            return [] if any(each.is_model for each in self.standing.problems) else found
+        if not (has_passed or result.verdict is Verdict.FAILED):
+            return []
         own = [each for each in self.observations if not each.is_a_test]
         if has_passed:
             own = [

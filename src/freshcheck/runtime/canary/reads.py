@@ -59,11 +59,15 @@ class _Declared:
                 return found
         return {}
 
+    def current(self) -> object:
+        """A pydantic field, for one, has no value in its class."""
+        return self.scope().get(self.name, _MISSING)
+
     def note_its_value(self) -> None:
-        self._originals.append(self.scope().get(self.name, _MISSING))
+        self._originals.append(self.current())
 
     def is_value(self, value: object) -> bool:
-        known = self._originals or [self.scope().get(self.name, _MISSING)]
+        known = self._originals or [self.current()]
         return any(value is each for each in known)
 
     def is_replaced_by(self, value: object) -> bool:
@@ -205,7 +209,7 @@ def read(number: int, value: Any) -> Any:
     reader = sys._getframe(1)
     if declared.is_an_attribute:
         is_the_one = _quietly(declared.is_owned_by, value)
-        is_the_one = is_the_one and not declared.is_replaced_by(declared.scope().get(declared.name))
+        is_the_one = is_the_one and not declared.is_replaced_by(declared.current())
     else:
         is_the_one = _quietly(declared.is_in, reader.f_globals)
         is_the_one = is_the_one and not declared.is_replaced_by(value)
