@@ -3,7 +3,7 @@
 import pytest
 
 from tests.scratch import FAILED, VERIFIED
-from tests.verification.teams import PYTEST, outcomes, verify
+from tests.verification.teams import PYTEST, outcomes, states, verify
 
 PRICES = "def total(count):\n    return count * 10\n"
 TEST_OF_ZERO = "import prices\n\ndef test_zero():\n    assert prices.total(0) == 0\n"
@@ -108,3 +108,37 @@ def test_the_base_of_a_src_layout_is_the_old_code(project):
     project.configure(test=PYTEST).commit().edit("src/prices.py", "10", "11")
     run = verify(project)
     assert (run.verdict, outcomes(run)["test_one"]) == (FAILED, "failed")
+
+
+def test_a_secret_in_the_id_of_a_test_is_not_stored(project):
+    secret = project.env["STRIPE_API_KEY"] = "sk_live_9fQ2xLmP7vTz4KbW8nRc3YhD"
+    test = """
+        import os, prices, pytest
+
+        @pytest.mark.parametrize("count", [0, 1])
+        @pytest.mark.parametrize("key", [os.environ["STRIPE_API_KEY"]])
+        def test_total(key, count):
+            assert prices.total(count) == 10 * count
+        """
+    library(project, {"tests/test_a.py": test}).edit("prices.py", "10", "11")
+    assert verify(project).verdict == FAILED
+    assert secret not in (project.root / ".freshcheck/proof.json").read_text()
+    project.edit("prices.py", "count * 11", "10 * count")
+    assert verify(project).verdict == VERIFIED
+
+
+@pytest.mark.parametrize(
+    ("call", "state"), [("flask.abort(403)", "proven"), ("flask.render_template('typo')", "open")]
+)
+def test_a_crash_that_the_framework_answers_with_500_has_not_run(project, call, state):
+    test = """
+        import flask, prices
+
+        def test_no_leak():
+            app = flask.Flask("shop")
+            app.get("/<int:count>")(prices.total)
+            assert "password" not in app.test_client().get("/1").text
+        """
+    files = {"prices.py": f"import flask\n\n{PRICES}", "tests/test_a.py": test}
+    library(project, files).edit("prices.py", "count * 10", call)
+    assert states(verify(project)) == {"total": state}

@@ -36,8 +36,16 @@ class Batch:
             raised = tuple(each._replace(error=text(each.error)) for each in seen.raised)
             seen = replace(seen, what=text(seen.what), how=text(seen.how), error=text(seen.error))
             again = tuple(map(redactor.replace, seen.again))
-            found.append(replace(seen, raised=raised, again=again))
+            found.append(
+                replace(seen, key=stored_id(seen.key, redactor), raised=raised, again=again)
+            )
         return Batch(tuple(found), self.passed)
+
+
+def stored_id(test: str, redactor: Redactor) -> str:
+    """A test's id without the secrets in its parameters. Any other key stays as it is."""
+    function, bracket, parameters = test.partition("[")
+    return function + bracket + redactor.text(parameters) if "::" in function else test
 
 
 class Book:

@@ -44,7 +44,8 @@ class Selection:
         self.chosen.update(path for path in modules if ">>> " in self._text_of(path))
         for place in target.places if target.store else ():
             assert target.store
-            self.chosen.update(target.store.branch.tests.get(place.label, [])[:_REMEMBERED])
+            remembered = target.store.branch.tests.get(place.label, [])[:_REMEMBERED]
+            self.chosen.update(map(_function_of, remembered))
         self.further(target.places, _NEAREST)
         needed = sorted(self.chosen)
         return (needed, self.further(target.places, _SPARE)) if self.has_tests else ([], [])

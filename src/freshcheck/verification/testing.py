@@ -17,6 +17,7 @@ from ..errors import UsageError
 from ..evidence import rules
 from ..evidence.observation import Observation, Result
 from ..evidence.verdict import Ground, Verdict
+from ..proof.book import stored_id
 from ..proof.searches import Searches
 from ..protocol import Plan, Tested
 from ..services import commands, tasks
@@ -191,7 +192,9 @@ class Tester:
         collected = {test.id for test in program.records}
         if ended.code and all(seen.passed for seen in found):
             self._count_the_exit_code(own, ended, reruns, {*needed, *collected})
-        for failure in () if self._is_cut_short else self._selection.replaced(collected):
+        redactor = run.invocation.redactor()
+        stored = {stored_id(test, redactor) for test in collected}
+        for failure in () if self._is_cut_short else self._selection.replaced(stored):
             self._forgive(failure.what, failure.key)
         self._progress("running the changed tests on the old code")
         if old := old_code and reruns.on(old_code, telling):

@@ -403,6 +403,7 @@ class Run:
         redactor.suspect(*result.secrets)
         batches = [] if result.ground in _VOID else self._batches + self._found.batches(result, how)
         redacted = [batch.redacted(redactor) for batch in batches]
+        mended = Batch(tuple(mended), passed=True).redacted(redactor).observations
         mended = [*mended, STARTED] if self.session.server else mended
         proof = target.record(redacted, result.id, () if result.ground in _VOID else mended)
         self._batches = []

@@ -80,6 +80,10 @@ def request_crashed(error: BaseException | None) -> None:
     """Call with an exception that the request's own code let through."""
     if (trace := current.get()) and trace.crashes:
         trace.crashes.record(error, caused_status=not trace.has_status)
+    elif _everything:  # a test's client got a 500, so the framework did not take it for an answer
+        for index, each in list(_everything.raises.items()):
+            if each.error is error:
+                _everything.raises[index] = each._replace(is_deliberate=False)
 
 
 def _of_parent_greenlet() -> Trace | None:

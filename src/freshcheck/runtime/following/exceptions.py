@@ -113,9 +113,9 @@ def _results(module: Any, undo: contextlib.ExitStack) -> None:
         patching.replace(undo, module.Future, name, noting(getattr(module.Future, name)))
 
 
+SIGNALS: dict[str, patching.Hook] = {"django.core.signals": _django, "flask.signals": _flask}
 HOOKS: dict[str, patching.Hook] = {
-    "django.core.signals": _django,
-    "flask.signals": _flask,
+    **SIGNALS,
     "werkzeug.debug.tbtools": _werkzeug_debugger,
     "asyncio.base_events": lambda module, undo: _tasks(module.BaseEventLoop, undo),
     "uvloop": lambda module, undo: _tasks(module.Loop, undo),

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 
 from ...protocol import Tested, ticks
 from ...system import names
 from ..canary import tracing
+from ..canary.patching import PatchSet
+from ..following.exceptions import SIGNALS
 from ..work import Work
 from ..zones import Zones
 
@@ -21,6 +24,7 @@ class Recorder:
         self._work, self._zones = work, zones
         self._trace: tracing.Trace | None = None
         self._began = 0.0
+        self._signals, self._undo = PatchSet(SIGNALS), contextlib.ExitStack()
         self._wanted = set(work.plan.tests)
         self._spare, self._spare_seconds = set(work.plan.spare_tests), work.plan.spare_seconds
         self._wanted_files = {test.partition("::")[0] for test in self._wanted}
@@ -69,10 +73,12 @@ class Recorder:
         self._trace = tracing.Trace(whole.crashes, whole.token)
         self._trace.jobs, self._trace.named = whole.jobs, whole.named
         tracing.trace_everything(self._trace)
+        self._undo.enter_context(self._signals.applied())
 
     def end(self, test: str, passed: bool | None, error: str = "") -> None:
         """`passed` is None for a test that was skipped or broken off."""
         began = self._began if self.is_in_a_test else ticks()
+        self._undo.close()
         trace = self._leave() or tracing.Trace()
         fired, raised = self._work.canaries_in(trace)
         trace.raises.clear()  # they keep frames alive
