@@ -234,3 +234,27 @@ def test_a_deleted_branch_is_proven_by_a_test_that_enters_it_on_the_old_code(pro
     assert run.verdict == UNPROVEN and run.json["tests"]
     project.write({"tests/test_many.py": TEST_OF_THE_DISCOUNT.replace("90000", "100000")})
     assert verify(project).verdict == VERIFIED
+
+
+def test_a_change_to_tests_alone_runs_them(project):
+    teams.make(project).write({"tests/test_discount.py": TEST_OF_THE_DISCOUNT})
+    run = verify(project)
+    assert (run.verdict, outcomes(run)) == (FAILED, {"test_many": "failed"})
+    project.edit("tests/test_discount.py", "90000", "100000")
+    assert verify(project).verdict == VERIFIED
+
+
+def test_an_error_that_starlettes_client_drops_is_no_answer(project):
+    app = "import json, fastapi\napp = fastapi.FastAPI()\n"
+    app += "@app.get('/')\ndef home():\n    return 1\n"
+    test = """
+        from fastapi.testclient import TestClient
+        from app import app
+
+        def test_home():
+            assert TestClient(app, raise_server_exceptions=False).get("/").content
+        """
+    project.write({"app.py": app, "test_app.py": test}).commit()
+    project.edit("app.py", "return 1", "return json.loads('{')")
+    run = project.freshcheck("exec", "--json", "--no-server", *teams.PYTEST.split())
+    assert (run.json["exit"], states(run)) == (0, {"home": "open"})

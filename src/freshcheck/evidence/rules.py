@@ -5,7 +5,8 @@
 #
 # The change is cut into places. An observation is one step, test or command, with the jobs that it
 # enqueued. Each rule below looks at one observation at a time, so none lends evidence to another.
-# Only a run whose processes were fresh, and whose tree stood still, has any observations.
+# Only a run whose processes were fresh, and whose tree stood still, has any observations. The base
+# is the last commit. A side is an arm of `a if b else c`, or a later operand of `and` or `or`.
 #
 #     place                 is proven once passing observations have
 #     function, template    run every changed statement, and every side in it that could raise
@@ -13,8 +14,8 @@
 #     migration             a database that is known to have had this very text applied
 #
 # RAN      Its canary fired, and the statement did not raise. An exception is excused if the
-#          observation expects errors and a test or the framework took it for an answer. A deleted
-#          branch has run if the base enters it.
+#          observation is a test or asked for that status, and a test or the framework took the
+#          exception for an answer. A deleted branch has run if the base enters it.
 # USED     An expression read that very name, the function with that header was called, or the file
 #          was opened or served. A read of what a test has patched in is no use. Nor is loading, but
 #          for a place that has no line to run: a lock file, an empty or moved module, or something

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ..change.place import Place
+from ..change.reading import read_change
 from ..detection import choice, testing
 from ..errors import FreshcheckError, NoSandboxError, StrangerError, UnreachableError, UsageError
 from ..evidence.observation import Result
@@ -29,7 +30,7 @@ from ..verify.run import STARTED, Run
 from ..verify.scenario import Demands
 from ..verify.steps.words import WrittenProbe
 from . import replays, saved
-from .result import Obstacle, TestRun, VerifyResult
+from .result import Obstacle, Outcome, TestRun, VerifyResult
 from .testing import Tester
 
 
@@ -62,9 +63,8 @@ def verify(
     proof = read_proof(invocation.config, base=base)
     location = {"--url": url, "--command": command}
     orders = Orders.of(invocation, options, proof, login, headers, base, location)
-    if not proof.places:
-        return VerifyResult(proof)
-    result = _Verification(orders, proof, on_step, progress).perform()
+    verification = _Verification(orders, proof, on_step, progress)
+    result = verification.perform() if proof.places else verification.only_the_changed_tests()
     proof = read_proof(invocation.config, base=base)
     with Searches.editing(invocation.root) as searches:
         for state in proof.unsettled if result.obstacle is None else ():
@@ -105,6 +105,16 @@ class _Verification:
                     self._search(run, table, edit)
         if self._no_sandbox and not self._result.tests:
             raise self._no_sandbox
+        return self._result
+
+    def only_the_changed_tests(self) -> VerifyResult:
+        """With no place there is no proof to fail, so a failing test is an obstacle."""
+        change = read_change(self._config.root, base=self._orders.base, ignore=self._config.ignore)
+        if any(file.is_test and not file.removed for file in change.differences):
+            self._run_the_tests(RouteTable(()))
+        for test in self._result.test_run.having(Outcome.FAILED)[:1]:
+            step = "Fix that, and run `freshcheck verify` again."
+            self._meet(Obstacle("failed", f"{test.id} fails: {test.error}", step))
         return self._result
 
     def _note(self, *notes: str) -> None:

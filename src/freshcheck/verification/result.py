@@ -112,7 +112,7 @@ class VerifyResult:
 
     @property
     def summary(self) -> str:
-        return self.proof.summary
+        return "Only tests have changed." if self.tests and not self.places else self.proof.summary
 
     @property
     def tests(self) -> tuple[RanTest, ...]:

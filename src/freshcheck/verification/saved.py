@@ -18,7 +18,7 @@ from ..verify.observing import Sighting
 from ..verify.programs import Program
 from ..verify.reruns import Reruns
 from ..verify.run import Run
-from .testing import wants_a_server
+from .runner import wants_a_server
 
 
 def run_saved(orders: Orders, progress: Callable[[str], None]) -> tuple[Checked, ...]:

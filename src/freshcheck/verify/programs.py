@@ -68,7 +68,7 @@ def following(
         program.url = run.session.server.url if run.session.server else None
         if program.url and relayed:
             program.url = stack.enter_context(relay(run, program.sighting))
-        if not (run.target.scope.change.places or marks or run.demands.names):
+        if not (run.target.scope.change.places or marks or run.demands.names or choice.tests):
             yield program
             return
         sources = walk.digests(str(root), sorted({mark.path for mark in marks}))

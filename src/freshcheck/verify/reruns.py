@@ -166,7 +166,7 @@ class Reruns:
         """The old code with its own tests. None if there is none."""
         run = self._run
         try:
-            return baseline.tree_without(run.config, run.change, None) if run.change.files else None
+            return baseline.tree_without(run.config, run.change, None) or None
         except baseline.NoBeforeError:
             return None
 

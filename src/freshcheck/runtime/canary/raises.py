@@ -71,10 +71,19 @@ def is_an_answer(found: Raise, zones: Zones) -> bool:
     catcher = traceback.tb_frame.f_code
     path = os.path.abspath(catcher.co_filename)
     if catcher.co_filename.startswith("<") or zones.zone(path) is not Zone.PROJECT:
-        return found.is_deliberate
+        return found.is_deliberate and not _became_a_500(traceback)
     is_in_a_test_run = "unittest" in sys.modules or "pytest" in sys.modules
     is_a_test = catcher.co_name.startswith("test") or names.is_test(zones.relative(path))
     return is_in_a_test_run and is_a_test
+
+
+def _became_a_500(traceback: TracebackType | None) -> bool:
+    """Starlette raises such an error on, and its test client may then drop it."""
+    while traceback:
+        if traceback.tb_frame.f_globals.get("__name__") == "starlette.middleware.errors":
+            return True
+        traceback = traceback.tb_next
+    return False
 
 
 def _innermost(traceback: TracebackType) -> TracebackType:

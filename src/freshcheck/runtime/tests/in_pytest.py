@@ -22,6 +22,8 @@ def patch(recorder: Recorder, module: Any) -> None:
         config = original(*args, **kwargs)
         if not recorder.is_in_a_test:  # a test of a plugin may run pytest itself
             config.pluginmanager.register(_Plugin(recorder, config), "freshcheck-tests")
+            if recorder.has_a_choice and hasattr(config, "stash"):  # pytest 6 has another hook
+                config.pluginmanager.register(_Sieve(recorder), "freshcheck-choice")
         return config
 
     module.get_config = get_config
@@ -31,6 +33,15 @@ def _first(hook: _Hook) -> _Hook:
     """As `pytest.hookimpl(tryfirst=True)`, which cannot be imported here."""
     vars(hook)["pytest_impl"] = {"tryfirst": True}
     return hook
+
+
+class _Sieve:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        is_a_module = collection_path.suffix == ".py" and collection_path.name != "__init__.py"
+        return (is_a_module and self._recorder.may_skip(collection_path)) or None
 
 
 class _Plugin:
@@ -53,10 +64,6 @@ class _Plugin:
         if self._recorder.has_a_choice:  # a failure that the base has too must not hide a new one
             self._config.option.continue_on_collection_errors = True
             self._config.option.maxfail = 0
-
-    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        is_a_module = collection_path.suffix == ".py" and collection_path.name != "__init__.py"
-        return (is_a_module and self._recorder.may_skip(collection_path)) or None
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed and not self._only_listens:
