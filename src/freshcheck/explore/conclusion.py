@@ -130,7 +130,8 @@ class Conclusion:
         self._suspect_secrets(compared)
         differences = compared.differences
         effects = [found for found in compared.effects if not self._is_a_secrets_doing(found)]
-        effects.sort(key=lambda found: not self._is_assigned(found))
+        assigned = self.search.hints.assigned_in(finding.places)
+        effects.sort(key=lambda found: _is_incidental(found, assigned))
         crashed_before = not compared.was_refused and any(
             has_crashed(each) or each.response.status >= 500 for each in compared.before
         )
@@ -174,12 +175,6 @@ class Conclusion:
             caught=redactor.text(next(filter(None, (caught_in(p, answer) for p in places)), "")),
             lost_check=lost_check(compared, everything),
         )
-
-    def _is_assigned(self, found: EffectDifference) -> bool:
-        """False for a column that no changed function sets, as most of those that a `save` has."""
-        column = found.location[-1].removesuffix("_id")
-        is_one_sided = found.key == "rows" and found.kind != "changed"
-        return not is_one_sided or column in self.search.hints.assigned
 
     def _suspect_secrets(self, compared: Compared) -> None:
         candidate = compared.finding.candidate
@@ -327,3 +322,9 @@ def _got_to(place: Place, answer: Answer) -> bool:
     """Whether a changed line ran or raised."""
     met = answer.fired.union(each.mark for each in answer.raised)
     return any(canary.mark in met for canary in place.canaries)
+
+
+def _is_incidental(found: EffectDifference, assigned: frozenset[str]) -> bool:
+    """Whether it is a column that only one side writes and the edit does not set, as in `save`."""
+    is_one_sided = found.key == "rows" and found.kind != "changed"
+    return is_one_sided and found.location[-1].removesuffix("_id") not in assigned

@@ -6,7 +6,6 @@ import ast
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from ..change.leads import Handler, Leads
@@ -30,10 +29,11 @@ class Hints:
     #: The strings in the conditions that stand between a request and a changed line.
     switches: frozenset[str] = frozenset()
 
-    @cached_property
-    def assigned(self) -> frozenset[str]:
-        """The attributes that the changed functions set."""
-        nodes = (node for function, _ in self.functions for node in ast.walk(function))
+    def assigned_in(self, places: Sequence[Place]) -> frozenset[str]:
+        """The attributes that these changed functions set."""
+        own = {place.name.rpartition(".")[2] for place in places}
+        functions = (each for each, _ in self.functions if getattr(each, "name", "") in own)
+        nodes = (node for function in functions for node in ast.walk(function))
         attributes = (node for node in nodes if isinstance(node, ast.Attribute))
         return frozenset(each.attr for each in attributes if isinstance(each.ctx, ast.Store))
 
