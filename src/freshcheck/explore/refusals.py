@@ -56,7 +56,8 @@ class Refusals:
     def note(self, candidate: Candidate, route: Route, response: Response) -> None:
         wants = wanted_by(response)
         is_sent_elsewhere = not (wants or candidate.writes) and response.status // 100 == 3
-        if wants is Wants.SOMEONE_ELSE or is_sent_elsewhere:
+        wants_another_login = wants is Wants.LOGIN and candidate.login  # as Django's admin does
+        if wants is Wants.SOMEONE_ELSE or wants_another_login or is_sent_elsewhere:
             self.for_strangers.add(route)
         if candidate.writes and response.status != 405 and self._writes.get(route) != "":
             has_failed = wants or response.status >= 400
