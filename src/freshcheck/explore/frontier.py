@@ -216,8 +216,8 @@ class Frontier:
                     cost = min(cost, 1.75 + group.tries)
                 if source is Source.EARLIER and steps < FAR:
                     cost = min(cost, steps + group.tries / 4)
-            elif not group.tries and source is Source.EARLIER:
-                cost = min(cost, 0.5)
+            elif source is Source.EARLIER:  # a route that takes any path may have had others
+                cost = min(cost, 0.5 + group.tries)
             elif route and not group.tries and route.pattern.rstrip("/") in lists:
                 cost = min(cost, max(lists[route.pattern.rstrip("/")] - 0.25, 0.75))
             elif route and not group.has_succeeded and not pages.isdisjoint(route.handlers):

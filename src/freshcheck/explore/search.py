@@ -413,7 +413,9 @@ class Search:
             if _is_reached(place, seen) or is_to_blame or caught_in(place, answer):
                 finding.places.append(place)
             elif rules.entered(place, seen):
-                if not wanted_by(answer.response):
+                if has_found_its_row:
+                    self.entered[place.id] = candidate.name
+                elif not wanted_by(answer.response):
                     self.entered.setdefault(place.id, candidate.name)
                 earlier = [each for each in self.findings if place in each.trimmed]
                 is_new = has_found_its_row or not any(each.was_turned_away for each in earlier)
