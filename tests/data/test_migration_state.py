@@ -200,20 +200,18 @@ def test_a_revision_that_was_applied_unseen_is_run_on_a_copy(project, postgres):
     assert project.freshcheck("proof").code == 4
 
 
-def test_a_revision_that_the_app_only_stamps_has_to_run(project):
+@pytest.mark.parametrize(("call", "verdict"), [("op.exceute", UNPROVEN), ("op.execute", VERIFIED)])
+def test_a_revision_that_the_app_only_stamps_has_to_run(project, call, verdict):
     shop = Shop(project, "alembic", None)
     stamp = "import alembic.config\nalembic.config.main(['stamp', 'head'])\nimport models"
     project.edit("logic.py", "import models", stamp)
     project.commit()
     shop.add_second()
-    project.edit(shop.second, "op.execute", "op.exceute")
+    project.edit(shop.second, "op.execute", call)
 
-    assert "AttributeError" in shop.count_is(0).json["summary"]
-    assert project.freshcheck("proof").code == 4
-
-    project.edit(shop.second, "op.exceute", "op.execute")
-    assert shop.count_is(0).verdict == VERIFIED
-    assert project.freshcheck("proof").code == 0
+    run = shop.count_is(0)
+    assert run.verdict == verdict and project.freshcheck("proof").code == verdict[0]
+    assert ("AttributeError" in run.json["summary"]) == (verdict == UNPROVEN)
 
 
 def test_deleting_a_migration_ends_the_evidence_that_rested_on_it(project):

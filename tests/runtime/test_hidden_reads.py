@@ -58,6 +58,7 @@ NAMED = {
 @pytest.mark.parametrize("name", NAMED)
 def test_a_file_that_the_boot_names_to_c_code(project, serve, name):
     content, logic = NAMED[name]
+    pytest.importorskip(logic.split()[1])  # the newest Python may have no wheel
     project.write({name: content, "other.csv": "old"})
     server = serve(f"NAME = {name!r}\n{logic}\nvalue = lambda _: {{'value': V}}")
     assert seen(server) == (False, "fresh")
@@ -81,6 +82,7 @@ def test_a_named_file_that_python_reads_later_is_no_longer_in_doubt(project):
 
 
 def test_a_database_that_c_code_writes_is_no_input(project):
+    pytest.importorskip("duckdb")
     logic = """
         import duckdb
         visits = duckdb.connect("visits.duckdb")

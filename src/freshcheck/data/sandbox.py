@@ -50,7 +50,7 @@ class Sandbox:
         old_as_of: float | None = None,
     ) -> None:
         self._config, self._originals, self._refuses = config, originals, refuses
-        self._old_as_of = old_as_of
+        self.old_as_of = old_as_of
         #: For sockets, whose paths have to be short, and for temporary files.
         self.folder = originals.new_path()
         #: For the copy of the tree, and for whatever else is large.
@@ -248,7 +248,7 @@ class Sandbox:
             "holds_connections": bool(self._jail and self._jail.holds_connections),
             "own_folders": [str(folder) for folder in self._writable],
             "bytecode": str(self._bytecode),
-            "old_as_of": self._old_as_of,
+            "old_as_of": self.old_as_of,
             "state_folders": [
                 os.path.realpath(each)
                 for each in (state.location(self._config.root), store.user_folder())

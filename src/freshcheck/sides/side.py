@@ -9,6 +9,7 @@ memory outlives the data.
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -180,6 +181,8 @@ class Side:
         environ = {name: tree.moved(value) for name, value in config.environ.items()}
         commands.run("reset", command, tree.root, config=replace(config, environ=environ))
         self._originals.forget()
+        if self.sandbox.old_as_of:
+            self.sandbox.old_as_of = time.time()  # what this tree has just written is its own
 
     def python(self) -> Recipe:
         """The interpreter, folder and variables of the server, as they would be outside."""
