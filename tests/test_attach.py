@@ -62,6 +62,7 @@ def test_the_apps_environment_and_subprocesses_are_left_as_they_were(project):
     assert reply.state == "fresh"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("server", apps.RELOADERS)
 def test_beside_each_reloader(project, server):
     logic = """

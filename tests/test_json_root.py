@@ -20,6 +20,7 @@ def commands(group=cli):
             yield [name]
 
 
+@pytest.mark.long
 def test_every_command_names_the_root_from_a_subfolder(project):
     project.app().commit().edit("logic.py")
     inside = project.beside(f"{project.root.name}/inside")

@@ -91,6 +91,7 @@ def test_a_task_goes_as_the_manual_shows(request, project, page, example, setup,
     follow(project, page, (*setup, *blocks))
 
 
+@pytest.mark.long
 def test_getting_started_goes_as_it_shows(project):
     page = "docs/getting-started.md"
     for name in ("app.py", "test_app.py"):

@@ -5,6 +5,8 @@ import os
 import shutil
 import sys
 
+import pytest
+
 from tests.apps import MANAGE
 from tests.scratch import FAILED, STALE, VERIFIED
 
@@ -100,6 +102,7 @@ def test_httpbin_redirects_to_text_and_not_to_bytes(project):
     assert fired_as_coverage_saw(fix, lines_that_run(project, boot)) == {(core, line)}
 
 
+@pytest.mark.long
 def test_a_whole_datasette_release_with_no_freshcheck_in_its_environment(project):
     venv = environment(project, "datasette==0.65.2", "setuptools<81")
     uv(project, "pip", "uninstall", "--python", venv, "datasette")
@@ -165,6 +168,7 @@ SITE = {
 }
 
 
+@pytest.mark.long
 def test_a_refactoring_release_of_django_rest_framework_changes_no_answer(project):
     vendor(project, "djangorestframework==3.16.0", "rest_framework")
     project.write(SITE).configure(command="python manage.py runserver 127.0.0.1:{port}").commit()

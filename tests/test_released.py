@@ -166,6 +166,7 @@ def test_commands_keep_their_flags(name):
     assert set(FLAGS[name].split()) <= found
 
 
+@pytest.mark.long
 def test_commands_keep_their_json_keys(project):
     project.app("uvicorn").commit().edit("logic.py")
     for line, keys in KEYS.items():

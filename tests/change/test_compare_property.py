@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -93,6 +94,7 @@ def with_line(program, data, added):
 seeded = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 
 
+@pytest.mark.long
 @seeded
 @given(programs(), st.data())
 def test_a_changed_call(program, data):
@@ -110,6 +112,7 @@ def test_an_added_statement_or_branch(program, data):
     check(program, longer, longer)
 
 
+@pytest.mark.long
 @seeded
 @given(programs(), st.data())
 def test_a_deleted_statement(program, data):
@@ -117,6 +120,7 @@ def test_a_deleted_statement(program, data):
     check(longer, program, longer)
 
 
+@pytest.mark.long
 @seeded
 @given(programs())
 def test_a_new_branch_beside_everything(program):
@@ -125,6 +129,7 @@ def test_a_new_branch_beside_everything(program):
     check(program, forked, forked)
 
 
+@pytest.mark.long
 @seeded
 @given(programs())
 def test_a_new_handler_around_everything(program):

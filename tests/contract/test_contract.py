@@ -217,6 +217,7 @@ def test_old_code_passes_nothing_and_unreached_lines_are_named(project):
     assert contract(project, "--restart", "if-stale", "--require", "all").verdict == VERIFIED
 
 
+@pytest.mark.long
 def test_drift_and_changes_that_break_clients(project):
     paths = {**VALUE, "/gone": {"post": answering({})}}
     describe(describe(project.app(logic=LOGIC), paths), paths, "built.json").commit().up()
@@ -257,6 +258,7 @@ GUARDED = """
 """
 
 
+@pytest.mark.long
 def test_credentials_go_in_and_never_come_out(project):
     me = answering(record(id=INTEGER), security=[{"token": []}])
     missing = {"responses": {"200": {}, "404": {}}}
@@ -308,6 +310,7 @@ def test_trouble_in_the_middle_of_a_run_is_no_pass(project, name, example, verdi
     assert not project.processes()
 
 
+@pytest.mark.long
 def test_a_long_run_shows_progress_beside_its_one_object(project):
     slow = "import time\ndef value(query):\n    time.sleep(2.1 * (not query))\n    return {}"
     operation = answering({}, parameters=[parameter("quick", example=1)])
@@ -315,6 +318,7 @@ def test_a_long_run_shows_progress_beside_its_one_object(project):
     assert (run.verdict, run.err) == (VERIFIED, "freshcheck: 1 of 2 requests done\n")
 
 
+@pytest.mark.long
 def test_a_probe_can_hold_its_answer_to_the_schema(project):
     describe(project.app(logic=LOGIC), VALUE, "built.json").configure(
         command=project.command, openapi="/schema"

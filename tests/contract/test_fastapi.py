@@ -32,6 +32,7 @@ def contract(project, *args):
     return project.freshcheck("contract", "--json", *args)
 
 
+@pytest.mark.long
 def test_a_field_replaced_in_a_stream_breaks_clients(project):
     project.app("uvicorn").write({"app.py": STREAM}).commit()
     run = contract(project)
@@ -119,6 +120,7 @@ def sent(run):
     return [each["request"] for each in run.json["operations"]]
 
 
+@pytest.mark.long
 def test_ids_come_from_answers_and_only_created_records_are_changed(project):
     project.app("uvicorn").write({"app.py": NOTES}).commit()
     run = contract(project, "-X", "put,delete")
@@ -134,6 +136,7 @@ def test_ids_come_from_answers_and_only_created_records_are_changed(project):
     assert "404 to guessed values" in json.dumps(run.json["skipped"])
 
 
+@pytest.mark.long
 def test_the_report_opens_with_the_count_and_names_a_skipped_edit(project):
     project.app("uvicorn").write({"app.py": NOTES}).commit()
     project.edit("app.py", "NOTES.pop(note_id)", "NOTES.pop(note_id, None)")

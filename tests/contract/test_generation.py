@@ -71,6 +71,7 @@ print(values_for((Node(type=["string"], pattern="^[A-Z][^a]{3}$"),), "code", "se
 """
 
 
+@pytest.mark.long
 def test_a_search_is_repeatable_and_leaves_no_files(tmp_path):
     project = Project(tmp_path / "app").write({"a.txt": ""})
     before = set(project.root.iterdir())

@@ -157,6 +157,7 @@ def check_nothing_changes(world, plan, command):
     assert "The sandbox refused" in run.out + run.err, run
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("machine", "command"),
     [*(("linux", name) for name in COMMANDS), ("plain-user", "probe"), ("hook-alone", "probe")],
@@ -177,6 +178,7 @@ def test_the_old_code_changes_nothing(world):
     check_nothing_changes(world, plan, ("probe", "/value", "--unchanged", "$.value"))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("machine", ["linux"], indirect=True)
 def test_each_operation_does_harm_outside_a_sandbox(world, tmp_path, monkeypatch):
     world.plan([], [])

@@ -106,6 +106,7 @@ def test_contract_sends_the_ids_that_it_found_to_a_copy(machine):
     assert snapshot(file) == before
 
 
+@pytest.mark.long
 def test_with_no_sandbox_contract_sends_only_examples_unless_told_otherwise(project):
     file = todos(project.root / "todos.db")
     describe(project, {"/items": "get", "/items/{id}/delete": "get"})
@@ -211,6 +212,7 @@ MAKO = """
 """
 
 
+@pytest.mark.long
 def test_the_old_code_leaves_no_compiled_template_for_the_dev_server(machine):
     folder = machine.beside("compiled").root
     machine.write({"templates/page.html": "<p>old</p>"})
@@ -253,6 +255,7 @@ STORES = """
 """
 
 
+@pytest.mark.long
 def test_file_stores_are_untouched_during_a_run_and_after_it_is_killed(machine):
     root, note = machine.root, machine.note_path("written")
     machine.write({"media/ada.png": "picture", ".data/notes": "notes", "users.json": '["ada"]'})
@@ -291,6 +294,7 @@ INDEXING = """
 """
 
 
+@pytest.mark.long
 def test_a_neighbour_gets_no_request_until_it_is_allowed(machine, neighbour):
     describe(machine, {"/reindex": "post"})
     flask(machine, INDEXING.format(port=neighbour.port)).edit("app.py")
@@ -378,6 +382,7 @@ STAMPING = {
 }
 
 
+@pytest.mark.long
 def test_asking_about_migrations_does_not_stamp_the_dev_database(machine):
     file, note = machine.beside("data").root / "dev.db", machine.note_path("booted")
     app = STAMPING["app.py"].format(url=f"sqlite:///{file}", note=str(note))

@@ -139,6 +139,7 @@ def shop(project, request):
     return Shop(project, tool, database == "postgres" and request.getfixturevalue("postgres"))
 
 
+@pytest.mark.long
 def test_a_new_migration_from_pending_to_edited(shop, project):
     shop.add_second()
     on_a_copy = shop.count_is(1, "--sandbox", "--canary", f"{shop.second}:4")
@@ -173,6 +174,7 @@ def edited_after_it_was_applied(project, postgres, old, new):
     return shop
 
 
+@pytest.mark.long
 def test_a_revision_that_the_tables_contradict(project, postgres):
     more = '(7)")\n    op.add_column("orders", sa.Column("note", sa.Text))'
     shop = edited_after_it_was_applied(project, postgres, '(7)")', more)
@@ -183,6 +185,7 @@ def test_a_revision_that_the_tables_contradict(project, postgres):
     assert shop.count_is(1, "--empty").verdict == VERIFIED
 
 
+@pytest.mark.long
 def test_a_revision_that_is_newer_than_its_commit_timestamp(project, postgres):
     with postgres_cluster("-c", "track_commit_timestamp=on") as timed:
         shop = edited_after_it_was_applied(project, timed, "(7)", "(8)")
@@ -193,6 +196,7 @@ def test_a_revision_that_is_newer_than_its_commit_timestamp(project, postgres):
         assert shop.count_is(2).verdict == VERIFIED
 
 
+@pytest.mark.long
 def test_a_revision_that_was_applied_unseen_is_run_on_a_copy(project, postgres):
     shop = edited_after_it_was_applied(project, postgres, "values (7)", "nonsense")
     run = shop.count_is(1)
@@ -248,6 +252,7 @@ def test_what_a_revision_says_of_the_tables(body, is_contradicted):
         assert schema_claims.contradict(source, sqlalchemy.inspect(database)) == is_contradicted
 
 
+@pytest.mark.long
 def test_a_broken_migration(shop, project):
     shop.add_second()
     project.edit(shop.second, "values (7)", "nonsense")
@@ -265,6 +270,7 @@ def test_a_model_that_lacks_its_migration(shop, project):
     assert shop.models in run.json["summary"] and "note" in run.json["summary"]
 
 
+@pytest.mark.long
 def test_a_model_that_lacks_its_migration_beside_a_head_that_is_only_depended_on(project):
     shop = Shop(project, "alembic", None)
     other = "revision, down_revision, depends_on = 'other', None, 'one'\ndef upgrade(): pass"
@@ -285,6 +291,7 @@ def test_doctor_and_a_command_with_no_server(project):
     assert run.verdict == VERIFIED, run
 
 
+@pytest.mark.long
 def test_flask_migrate(project):
     app = """
         import flask, flask_migrate, flask_sqlalchemy

@@ -69,6 +69,7 @@ def django(project, settings=""):
     return project.write({".gitignore": "__pycache__/\n*.sqlite3\n"})
 
 
+@pytest.mark.long
 def test_django(project):
     django(project)
     second = "# It replaces nothing.\n" + textwrap.dedent(DJANGO).replace(
@@ -82,6 +83,7 @@ def test_django(project):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("zone", "edited"), [("America/Chicago", False), ("Asia/Tokyo", True)])
 def test_django_in_local_time(project, zone, edited):
     django(project.commit(), f"USE_TZ = False\nTIME_ZONE = {{}}.get('ZONE', {zone!r})")
@@ -100,6 +102,7 @@ def test_a_reset_that_applies_no_migration(project):
     assert run.verdict == UNPROVEN and "Have `reset` apply" in run.json["next"]
 
 
+@pytest.mark.long
 def test_alembic(project):
     assert project.app(logic=LOGIC).run("alembic", "init", "alembic").code == 0
     project.edit("alembic.ini", "driver://user:pass@localhost/dbname", "sqlite:///db.sqlite3")

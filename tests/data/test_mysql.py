@@ -58,6 +58,7 @@ def private_servers(project):
     return [s for s in servers if any(label in str(s.info["cmdline"]) for label in labels)]
 
 
+@pytest.mark.long
 def test_no_statement_reaches_the_real_server(project, mariadb, module, tmp_path):
     name, other = new_shop(mariadb), new_shop(mariadb)
     statements = (
@@ -93,10 +94,12 @@ def check_the_copy_is_faithful(project, server):
     assert results[3:] == [None, [["tea"]]]
 
 
+@pytest.mark.long
 def test_the_copy_has_the_rows_views_triggers_routines_and_settings(project, mariadb):
     check_the_copy_is_faithful(project, mariadb)
 
 
+@pytest.mark.long
 def test_mysql_itself_is_copied_as_mariadb_is(project):
     program = os.path.realpath(require("mysqld-9"))
     project.env["PATH"] += os.pathsep + os.path.dirname(program)
@@ -105,6 +108,7 @@ def test_mysql_itself_is_copied_as_mariadb_is(project):
         check_the_copy_is_faithful(project, started)
 
 
+@pytest.mark.long
 def test_each_side_starts_from_the_same_data(project, mariadb):
     name = new_shop(mariadb)
     serve(project, mariadb, name)
@@ -115,6 +119,7 @@ def test_each_side_starts_from_the_same_data(project, mariadb):
     assert mariadb.run("select item from orders", name) == [("milk",)]
 
 
+@pytest.mark.long
 def test_djangos_test_runner_needs_no_new_privilege(project, mariadb, tmp_path):
     if os.environ.get("CI") != "true":
         pytest.importorskip("MySQLdb", reason="mysqlclient is in the group `compiled`")
@@ -127,6 +132,7 @@ def test_djangos_test_runner_needs_no_new_privilege(project, mariadb, tmp_path):
     assert mariadb.run("show databases") == before
 
 
+@pytest.mark.long
 def test_a_large_database_is_refused_unless_the_copy_is_empty(project, mariadb):
     name = mariadb.new_database()
     rows = "select repeat('x', 1000) as item from seq_1_to_3000"
@@ -148,6 +154,7 @@ def test_a_server_that_cannot_be_read_is_named(project, mariadb, change, said):
     assert run.code == 2 and said in run.out + run.err, run
 
 
+@pytest.mark.long
 def test_a_killed_run_leaves_nothing_after_the_next(project, mariadb):
     serve(project, mariadb, new_shop(mariadb))
     probe = project.spawn("freshcheck probe /value -e '$.count == 9' --wait 60 --sandbox")

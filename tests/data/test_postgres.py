@@ -110,6 +110,7 @@ def new_shop(postgres):
     return name
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("module", ["psycopg2", "pg8000.dbapi"])
 def test_dropping_a_database_drops_only_its_copy(project, postgres, module):
     name, other = new_shop(postgres), new_shop(postgres)

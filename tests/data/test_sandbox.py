@@ -47,6 +47,7 @@ def test_the_setting_can_be_overridden(project):
     assert "--keep" in refusal(project.probe(*POST, "-e", "$.count == 3", "--keep"))
 
 
+@pytest.mark.long
 def test_saved_checks_and_commands_stay_in_the_sandbox(project):
     file = shops.on_sqlite(project)
     content = file.read_bytes()
@@ -116,6 +117,7 @@ TEMPORARY = """
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("flags", [(), ("--basetemp=.tmp",)])
 def test_tests_use_their_temporary_databases_as_they_do_bare(project, flags):
     shops.on_sqlite(project)
@@ -231,6 +233,7 @@ def test_a_service_that_it_cannot_hold_is_not_started(project):
     assert file.read_bytes() == content
 
 
+@pytest.mark.long
 def test_the_build_of_the_base_does_not_write_to_the_dev_database(project, postgres):
     name = shops.on_postgres(project, postgres, build="PYTHONPATH=. python seed.py")
     seed = "import store\nstore.run(\"update orders set item = 'old'\")"
@@ -289,6 +292,7 @@ def test_a_server_that_is_not_attached_gets_no_step(project):
     assert file.read_bytes() == content
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("driver", ["psycopg", "psycopg2", "psycopg_async", "asyncpg"])
 def test_each_postgres_driver(project, postgres, driver):
     name = shops.on_postgres(project, postgres, driver)

@@ -61,6 +61,7 @@ def is_replaced(server, before):
         return False
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("server", apps.RELOADERS)
 def test_the_prediction(project, server):
     running = prepare(project, server)
@@ -78,6 +79,7 @@ def test_the_prediction(project, server):
         assert_reloads(project, running, EDITS[name])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("server", ["uvicorn", "gunicorn", "flask"])
 def test_the_suggested_flag_works(project, server):
     running = prepare(project, server)

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.edits import planting
 from tests.edits.trial import trials
 
@@ -11,6 +13,7 @@ def test_a_few_generated_edits(project):
     assert [trial for trial in done if trial.is_wrong] == []
 
 
+@pytest.mark.long
 def test_a_few_planted_crashes(project):
     done = list(planting.trials(project, len(planting.KINDS), seed=1))
 

@@ -131,6 +131,7 @@ def seed_sqlite(project):
     database.close()
 
 
+@pytest.mark.long
 @pytest.mark.pythons
 def test_sqlite_and_that_no_patch_outlasts_the_probe(project):
     seed_sqlite(project)
@@ -213,6 +214,7 @@ ASYNC = """
 """
 
 
+@pytest.mark.long
 def test_async_sqlalchemy_and_asyncpg_in_a_sandbox_which_keeps_the_values(project, postgres):
     name = postgres.new_database()
     postgres.run(SEED, name, "app")

@@ -114,6 +114,7 @@ def test_a_canary_calls_nothing_that_a_test_has_mocked(shop):
     assert done.verdict == VERIFIED, done
 
 
+@pytest.mark.long
 def test_a_command_that_imports_or_misses_the_edit_or_fails_proves_nothing(shop):
     shop.edit("prices.py")
     for line in ("python -m prices", "python prices.py", "pytest -q -k single"):
@@ -149,6 +150,7 @@ def test_a_script_keeps_its_input_its_output_and_its_traceback(shop):
     assert (done.verdict, done.err) == (VERIFIED, "newer typed True\n"), done
 
 
+@pytest.mark.long
 def test_only_a_task_that_passes_is_credited(shop):
     with (shop.root / "freshcheck.toml").open("a") as file:
         for name in ("wrong", "bulk"):

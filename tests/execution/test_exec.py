@@ -157,6 +157,7 @@ HALVES = """
 """
 
 
+@pytest.mark.long
 def test_schemathesis_finds_the_input_that_breaks_the_edit(project):
     project.app("uvicorn").write({"app.py": HALVES}).commit()
     cmd = ["schemathesis", "run", "{url}/openapi.json", "--phases", "coverage", "--seed", "1"]

@@ -18,6 +18,7 @@ def found(project, *args, code=0):
     return run.json["requests"][0]
 
 
+@pytest.mark.long
 def test_an_id_comes_from_a_list_and_what_varies_is_left_out(project):
     flask_site(project).edit("app.py", '"request":', '"email": user["email"], "request":')
     printed = project.freshcheck("diff")
@@ -36,6 +37,7 @@ def test_an_id_comes_from_a_list_and_what_varies_is_left_out(project):
     assert project.freshcheck("proof").code == 0
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("old", "new", "difference"),
     [
@@ -61,6 +63,7 @@ def test_a_request_that_now_crashes_fails_and_gets_no_probe(project):
     assert "freshcheck probe" not in run.out
 
 
+@pytest.mark.long
 def test_a_pending_migration_is_applied_to_the_copy_or_else_named(project):
     django_site(project).edit(
         "notes/models.py", "    slug =", "    body = models.TextField(null=True)\n    slug ="
@@ -91,6 +94,7 @@ def test_each_secret_header_gets_a_variable_of_its_own(project):
     assert "Set SECRET and SECRET_2 to" in run.out and "long-secret" not in run.out
 
 
+@pytest.mark.long
 def test_two_debug_pages_are_not_compared(project):
     django_site(project).edit("notes/views.py", '"notes/tools.html"', '"gone.html"')
     project.commit().edit("notes/views.py", '"gone.html"', '"lost.html"')
@@ -109,6 +113,7 @@ def test_an_edit_with_no_effect_is_offered_unchanged(project):
     assert found(project)["probe"][2:] == ["/team", "--unchanged", "body"]
 
 
+@pytest.mark.long
 def test_a_value_that_is_new_with_each_boot_is_not_asserted(project):
     flask_site(project).edit("app.py", '{"cart": number}', '{"cart": number, "of": id(app)}')
     request = found(project)
@@ -128,6 +133,7 @@ def test_branches_constants_and_static_files_are_reached(project, file, old, new
     assert found(project)["path"] == path
 
 
+@pytest.mark.long
 def test_a_deleted_branch_is_reached_by_what_the_old_code_did(project):
     branch = (
         '    if request.args.get("order") == "newest":\n        return {"order": "new first"}\n'
@@ -177,6 +183,7 @@ TRAPS = """
 """
 
 
+@pytest.mark.long
 def test_endless_links_slow_routes_and_huge_answers_end_with_the_timeout(project):
     flask_site(project, TRAPS).edit("app.py", '"old"', '"new"')
     run = project.freshcheck("diff", "--json", "--timeout", "9")
@@ -187,6 +194,7 @@ def test_endless_links_slow_routes_and_huge_answers_end_with_the_timeout(project
     assert 0 < sum(line.startswith("GET /maze") for line in asked(project)) <= 3
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("old", "new", "path"),
     [
@@ -199,6 +207,7 @@ def test_fastapi_routers_mounts_and_class_endpoints(project, old, new, path):
     assert found(project)["path"] == path
 
 
+@pytest.mark.long
 def test_django_takes_a_parameter_from_the_views_model(project):
     django_site(project).edit("notes/views.py", "self.object.slug", "self.object.slug.upper()")
     anonymous = project.freshcheck("diff")
@@ -213,6 +222,7 @@ def test_django_takes_a_parameter_from_the_views_model(project):
     assert "`freshcheck verify --as ada`" in project.freshcheck("proof").out
 
 
+@pytest.mark.long
 def test_a_form_class_fills_a_post_that_only_a_stranger_may_send(project):
     django_site(project).edit("notes/views.py", '"today"', '"now"')
     request = found(project, "--as", "ada", "--sandbox")
@@ -239,6 +249,7 @@ def list_site(project):
     return project.commit()
 
 
+@pytest.mark.long
 def test_an_attribute_that_only_django_reads_is_found_by_the_answer_that_differs(project):
     list_site(project).edit("notes/lists.py", "= 10", "= 5")
     request = found(project)
@@ -246,6 +257,7 @@ def test_an_attribute_that_only_django_reads_is_found_by_the_answer_that_differs
     assert project.freshcheck("proof").code == 0
 
 
+@pytest.mark.long
 def test_an_attribute_that_changes_no_answer_is_not_reached(project):
     list_site(project).edit("notes/lists.py", "= 10", "= 10\n    paginate_orphans = 2")
     run = project.freshcheck("diff")
@@ -282,12 +294,14 @@ def rest_site(project, api=API):
     return project
 
 
+@pytest.mark.long
 def test_a_model_serializer_is_reached_by_a_json_write_with_a_session(project):
     request = found(rest_site(project), "--as", "ada", "--sandbox")
     assert request["status"] == {"before": 201, "after": 201}
     assert '$.slug == "MY-SLUG"' in request["probe"]
 
 
+@pytest.mark.long
 def test_a_refused_write_is_named_although_its_route_can_be_read(project):
     guarded = API.replace("routers,", "permissions, routers,").replace(
         "queryset =",
@@ -348,6 +362,7 @@ MORE = """
 """
 
 
+@pytest.mark.long
 def test_an_api_that_wants_a_key_has_its_header_named_and_ends_the_search(project):
     flask_site(project, MORE).edit("app.py", '"keyed": "old"', '"keyed": "new"')
     run = project.freshcheck("diff")
@@ -437,6 +452,7 @@ SLOW = """
 """
 
 
+@pytest.mark.long
 def test_the_timeout_bounds_the_comparison_too(project):
     flask_site(project, SLOW).edit("app.py", '"old"', '"new"')
     run = project.freshcheck("diff", "--json", "--timeout", "10")
@@ -446,11 +462,13 @@ def test_the_timeout_bounds_the_comparison_too(project):
         assert request["probe"] or f"GET {request['path']}" in cut, run
 
 
+@pytest.mark.long
 def test_a_view_that_calls_logout_is_left_alone_whatever_its_name(project):
     django_site(project).edit("notes/views.py", '"left": 1', '"left": 2')
     assert "it logs out" in project.freshcheck("diff", "--as", "ada").out
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("old", "new", "path", "after"),
     [
@@ -486,6 +504,7 @@ def test_the_function_returns_what_the_command_prints(project, monkeypatch):
     assert request.command == """freshcheck probe /inner/health --expect '$.health == "fine"'"""
 
 
+@pytest.mark.long
 def test_a_sandbox_makes_a_body_from_the_description(project):
     fastapi_site(project).edit("app.py", '"made": True', '"made": "yes"')
     request = found(project, "--sandbox")
@@ -493,6 +512,7 @@ def test_a_sandbox_makes_a_body_from_the_description(project):
     assert "--data-json" in request["probe"]
 
 
+@pytest.mark.long
 def test_advice_names_a_search_until_a_request_is_known(project):
     flask_site(project).edit("app.py", '"cart": number', '"cart": -number')
     missing = ("/users", "--expect", "$[0] exists")

@@ -1,5 +1,7 @@
 """The search finds requests that no plain link or form leads to."""
 
+import pytest
+
 from tests.scratch import VERIFIED
 
 APP = """
@@ -88,6 +90,7 @@ def site(project, source):
     return project
 
 
+@pytest.mark.long
 def test_htmx_uploads_new_options_slugs_compared_inputs_and_style_sheets(project):
     site(project, APP).edit("app.py", 'len("drone") * 2', 'len("drone") * 3')
     project.edit("looks/night/look.css", "a {}", "a { color: red }")

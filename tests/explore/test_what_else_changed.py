@@ -21,6 +21,7 @@ def sections(run):
     return {head.strip().split("    ")[0]: [*map(str.strip, rest)] for head, *rest in blocks}
 
 
+@pytest.mark.long
 def test_wrong_writes_and_side_effects_behind_the_same_answer(project, edit):
     edit(
         ("pass  # tidy up", 'Order.objects.exclude(owner="ada").delete()'),
@@ -47,6 +48,7 @@ def test_wrong_writes_and_side_effects_behind_the_same_answer(project, edit):
     assert project.run("sh", "-c", command).verdict == VERIFIED
 
 
+@pytest.mark.long
 def test_a_loop_of_queries_lost_checks_a_missed_caller_and_a_cookie(project, edit):
     edit(('.select_related("item")', ""), (".options(db.joinedload(Order.item))", ""))
     edit(("@login_required  # for staff\n", ""))

@@ -33,6 +33,7 @@ def stop(project, event, command="freshcheck hook stop"):
     return run.json if run.out else {}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", AGENTS)
 def test_the_installed_hooks_answer_in_their_callers_form(project, name):
     file, guide, event, decision = AGENTS[name]

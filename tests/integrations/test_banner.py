@@ -164,6 +164,7 @@ def test_on_the_wire(project, how):
         assert b"freshcheck-banner" in first and response.read() == b"two"
 
 
+@pytest.mark.long
 def test_in_chromium_it_shows_under_any_policy_and_a_file_name_stays_text(project):
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync"
     flags += " --disable-background-networking --disable-component-update"

@@ -47,12 +47,14 @@ def first_probe(project):
     return words
 
 
+@pytest.mark.long
 def test_a_new_django_project_outside_git(project):
     succeed(project, "django-admin", "startproject", "shop", ".")
 
     assert first_probe(project)[1] == "/admin/login/"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("host", ["localhost", "shop.test"])
 def test_the_first_probe_uses_a_host_name_that_the_app_allows(project, host):
     succeed(project, "django-admin", "startproject", "shop", ".")
@@ -70,6 +72,7 @@ def test_a_procfile_gives_the_command_without_its_other_steps(project):
     assert not (project.root / "migrated").exists()
 
 
+@pytest.mark.long
 def test_a_project_that_uses_fastapi_dev(project):
     succeed(project, "uv", "init", "--quiet", "--bare", "--python", sys.executable)
     succeed(project, "uv", "add", "--quiet", "fastapi", "fastapi-cli")
@@ -85,6 +88,7 @@ def test_a_flask_factory_before_its_first_commit(project):
     assert first_probe(project)[1] == "/hello"
 
 
+@pytest.mark.long
 def test_fastapi_in_a_src_layout_under_uv(project):
     succeed(project, "uv", "init", "--quiet", "--package", "--python", sys.executable)
     project.write({"src/shop/main.py": FASTAPI + "from shop import main as script\n"})
@@ -99,6 +103,7 @@ def test_fastapi_in_a_src_layout_under_uv(project):
     assert project.freshcheck("init", "--json").json["written"] == []
 
 
+@pytest.mark.long
 def test_a_new_wagtail_site_with_no_migration_applied(project):
     venv = project.root / "env"
     succeed(project, "uv", "venv", "--quiet", "--python", sys.executable, venv)
@@ -229,6 +234,7 @@ def test_a_worker_is_proposed_in_the_apps_folder_and_environment(project):
     }
 
 
+@pytest.mark.long
 def test_the_worker_that_init_saves_takes_the_apps_jobs(project, redis_url):
     for name in ("app.py", "tasks.py"):
         shutil.copy(REPOSITORY / "examples/rq_mailer" / name, project.root)

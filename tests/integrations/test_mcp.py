@@ -14,6 +14,7 @@ def connect(project):
     return Client(StdioServerParameters(command="freshcheck", args=arguments, env=project.env))
 
 
+@pytest.mark.long
 def test_each_tool_answers_with_structured_results(project):
     answer = {"200": {"description": "A value"}}
     description = {"openapi": "3.1.0", "info": {"title": "Shop", "version": "1"}}
@@ -85,6 +86,7 @@ def test_a_token_in_an_answer_or_a_log_is_hidden(project):
     anyio.run(talk)
 
 
+@pytest.mark.long
 def test_an_edit_in_a_worktree_is_not_judged_in_the_main_checkout(project):
     worktree = project.app().commit().worktree("feature")
     worktree.edit("logic.py")

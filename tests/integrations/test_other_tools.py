@@ -23,6 +23,7 @@ def test_what_init_installs_is_what_integrations_shows(project):
     assert yaml.safe_load(shown.split("---")[1])["name"] == "freshcheck"
 
 
+@pytest.mark.long
 def test_pre_commit_refuses_a_canary_and_an_edit_with_no_receipt(project):
     clone = project.beside("clone")
     litter = shutil.ignore_patterns("__pycache__")
@@ -65,6 +66,7 @@ def test_actionlint_accepts_the_workflow_and_knows_the_inputs_of_the_action(proj
     assert 'input "arguments" is not defined' in project.run(actionlint).out
 
 
+@pytest.mark.long
 def test_the_action_writes_its_own_receipt_to_the_summary(project):
     [step] = yaml.safe_load((ACTION / "action.yml").read_text())["runs"]["steps"]
     summary, output = project.root.parent / "summary", project.root.parent / "output"

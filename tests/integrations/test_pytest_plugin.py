@@ -1,5 +1,7 @@
 """The fixtures, in a project's own pytest run."""
 
+import pytest
+
 from tests.scratch import VERIFIED, free_port
 
 FETCH = """
@@ -20,6 +22,7 @@ def urls(project):
     return [path.read_text() for path in project.root.glob("*.out")]
 
 
+@pytest.mark.long
 def test_each_worker_gets_new_code_and_the_stale_dev_server_is_left_alone(project):
     server = project.app().write({"test_api.py": FETCH}).up()
     project.edit("logic.py")
@@ -32,6 +35,7 @@ def test_each_worker_gets_new_code_and_the_stale_dev_server_is_left_alone(projec
     assert (server.get().value, set(project.processes())) == ("old", before)
 
 
+@pytest.mark.long
 def test_workers_share_a_server_with_one_port_and_it_is_stopped_at_the_end(project):
     port = free_port()
     project.app(command=f"python app.py {port}", url=f"http://127.0.0.1:{port}").edit("logic.py")
@@ -77,6 +81,7 @@ def test_a_failed_boot_shows_its_traceback(project):
     assert run.code == 1 and "No module named 'no_such_thing'" in run.out, run
 
 
+@pytest.mark.long
 def test_under_exec_the_requests_count_as_running_the_edit(project):
     project.app().write({"test_api.py": FETCH}).commit().edit("logic.py")
 
@@ -101,6 +106,7 @@ def test_where_it_is_unused_it_loads_nothing_slow_and_writes_nothing(project):
     assert not (project.root / ".freshcheck").exists()
 
 
+@pytest.mark.long
 def test_the_server_does_not_get_the_tests_django_settings(project):
     logic = "import os\nvalue = lambda _: {'value': os.getenv('DJANGO_SETTINGS_MODULE', 'newer')}"
     exports = "import os\nos.environ['DJANGO_SETTINGS_MODULE'] = 'settings_for_tests'"

@@ -143,6 +143,7 @@ CALLERS = """
 """
 
 
+@pytest.mark.long
 def test_a_crash_stands_until_its_request_passes(project):
     project.app(logic=CALLERS).commit()
     project.edit(
@@ -220,6 +221,7 @@ def site(project):
     return project.commit()
 
 
+@pytest.mark.long
 def test_a_setting_is_proven_by_a_request_that_reads_it(site):
     site.edit("settings.py", "AGE = 60", 'AGE = "90"')
     assert states(site.probe("/health", "--unchanged", "body")) == {"SESSION_COOKIE_AGE": "open"}
@@ -228,6 +230,7 @@ def test_a_setting_is_proven_by_a_request_that_reads_it(site):
     assert site.probe("/log_in", *OK).verdict == proof(site).verdict == VERIFIED
 
 
+@pytest.mark.long
 def test_a_field_is_not_proven_by_another_flip_and_fails_inside_its_framework(site):
     site.edit("app.py", '"old"', '"newer"')
     site.edit("app.py", "CharField()", 'CharField(source="nmae")')
@@ -267,6 +270,7 @@ MODELS = """
 """
 
 
+@pytest.mark.long
 def test_a_field_that_only_a_framework_reads_has_to_be_needed(project):
     project.app("uvicorn").write({"app.py": MODELS}).commit().edit("app.py", "str", "int")
 

@@ -63,6 +63,7 @@ def execute(project, *command):
     return project.freshcheck("exec", "--json", "--no-server", "--", *command)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("runner", RUNNERS)
 def test_each_test_is_an_observation(library, runner):
     library.edit("logic.py", "n * 2", "n + n")

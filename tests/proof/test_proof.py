@@ -55,6 +55,7 @@ def shop(project):
     return project.app(logic=TWO).commit()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", apps.FRAMEWORKS)
 def test_one_probed_function_does_not_vouch_for_another(project, kind):
     project.app(kind, TWO).commit().edit("logic.py")
@@ -76,6 +77,7 @@ def test_one_probed_function_does_not_vouch_for_another(project, kind):
     assert (proof(project).verdict, block(project)) == (VERIFIED, None)
 
 
+@pytest.mark.long
 def test_nothing_but_evidence_silences_the_hook(shop):
     with (shop.root / "freshcheck.toml").open("a") as file:
         file.write('[[checks]]\nname = "a"\npath = "/report"\nexpect = ["$.value exists"]\n')
@@ -122,6 +124,7 @@ def test_passes_add_up_across_commands(shop):
     assert proof(shop, "--require", "all").verdict == VERIFIED
 
 
+@pytest.mark.long
 def test_a_part_of_a_function_needs_a_flip_or_a_comparison(shop):
     shop.edit("logic.py", '{"value": "small"}', 'dict(value="small")')
     shop.edit("logic.py", "large", "huge")
@@ -268,6 +271,7 @@ def test_evidence_ends_with_a_new_import_or_class_that_went_with_the_place(proje
     assert states(proof(project))["Greeter.greet"] == "proven"
 
 
+@pytest.mark.long
 def test_a_proven_function_does_not_hide_routes_that_changed_places(project):
     head = "from fastapi import FastAPI\napp = FastAPI()\n"
     value = "@app.get('/value')\ndef value(): return {'value': 'old'}\n"

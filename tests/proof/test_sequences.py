@@ -77,6 +77,7 @@ def test_a_corrected_probe_clears_its_failure_and_no_more(cart):
     assert states(cart.probe(*GIFT, "$.gift exists")) == {"LIMIT": "open", "value": "proven"}
 
 
+@pytest.mark.long
 def test_a_probe_can_be_repeated_until_the_next_edit(cart):
     for old, new in (("LIMIT = 1", "LIMIT = 200"), ("RATE = 2", "RATE = 30"), ("shop", "store")):
         cart.edit("logic.py", old, new)
@@ -193,6 +194,7 @@ def test_taking_proven_work_back_does_not_prove_an_edit_to_another_file(project)
     assert states(project.probe("/value", "-e", '$.value == "old"')) == {"LIMIT": "open"}
 
 
+@pytest.mark.long
 def test_an_undo_proves_nothing_where_the_base_cannot_boot(project):
     logic = """
         import limits, sizes

@@ -1,6 +1,8 @@
 import hashlib
 import json
 
+import pytest
+
 from freshcheck.receipts.storage import KEPT
 from tests.scratch import BAD_USAGE, FAILED, STALE, UNPROVEN, VERIFIED
 
@@ -91,6 +93,7 @@ def test_a_damaged_index_is_rebuilt(project):
         assert verify(project).verdict == VERIFIED
 
 
+@pytest.mark.long
 def test_no_secret_is_printed_or_stored(project):
     secrets = [
         "hdr-4f9a1c77e2",

@@ -119,6 +119,7 @@ def test_two_listeners_on_one_port(project, host):
     assert not is_alive(leftover.process.pid)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["orphan", "deaf", "sh", "uv"])
 def test_our_own_stubborn_server_is_replaced(project, kind):
     logic = "import os\nvalue = lambda _: {'value': 'old', 'pid': os.getpid()}"
@@ -165,6 +166,7 @@ def test_a_server_in_a_terminal_is_replaced_only_on_request(project):
     os.close(master), os.close(slave)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("kind", "verdict"), [("cache", STALE), ("relay", VERIFIED)])
 def test_a_proxy_in_between(project, kind, verdict):
     port = free_port()
@@ -223,6 +225,7 @@ def test_a_record_whose_pid_was_reused_kills_nobody(project):
     assert is_alive(bystander.pid)
 
 
+@pytest.mark.long
 def test_a_server_that_somebody_else_runs_from_a_copy(project):
     port = free_port()
     box = project.app(added=True).commit().beside("container")

@@ -117,6 +117,7 @@ def test_keep_alive_clients_lose_no_streamed_answer_across_restarts(project, kin
     assert ("POST", "eleven") in seen
 
 
+@pytest.mark.long
 def test_every_shape_of_request_passes(project):
     server = watch(project)
     connection, large = keep_alive(server), b"x" * 10_000_000
@@ -186,6 +187,7 @@ for method, body, answer in [("HEAD", None, b""), ("POST", iter([b"a"]), b"newa"
 """
 
 
+@pytest.mark.long
 def test_a_tool_under_exec_can_open_a_websocket_while_canaries_are_armed(project):
     project.app("uvicorn", "VALUE = 'old'").write({"app.py": APP}).commit()
     project.edit("app.py", "logic.VALUE.encode()", "b'new'")

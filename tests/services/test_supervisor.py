@@ -89,6 +89,7 @@ def test_a_probe_restarts_it_in_its_terminal_where_breakpoint_works(project):
     os.close(master), os.close(slave)
 
 
+@pytest.mark.long
 def test_watch_picks_up_every_kind_of_edit_and_no_request_gets_old_code(project):
     library = project.beside("library").write({"shared.py": "V = 'old'"})
     project.env["PYTHONPATH"] = str(library.root)

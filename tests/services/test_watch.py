@@ -44,6 +44,7 @@ def edit_and_boot(project, boots):
     wait_for(lambda: boots() > before and project.status().code == 0)
 
 
+@pytest.mark.long
 def test_a_probe_uses_the_process_that_the_edit_started(project, boots):
     watched(project)
     edit_and_boot(project, boots)
@@ -58,6 +59,7 @@ def test_a_probe_uses_the_process_that_the_edit_started(project, boots):
 
 
 # gunicorn listens before its worker has booted, so what the watcher asks meanwhile arrives late.
+@pytest.mark.long
 @pytest.mark.parametrize("server", ["wsgiref", "gunicorn"])
 def test_a_probe_waits_for_the_rest_of_a_boot(project, boots, server):
     watched(project, server)
@@ -215,6 +217,7 @@ def test_a_cached_fragment_does_not_outlive_its_template(project):
     assert running.get("/page").body == b"newer"
 
 
+@pytest.mark.long
 def test_no_race_of_edits_undos_and_requests_gets_a_pass_from_other_content(project, boots):
     running, chance = watched(project), random.Random(7)
     source = (project.root / "logic.py").read_text()

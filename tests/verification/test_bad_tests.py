@@ -42,6 +42,7 @@ def test_any_other_command_is_one_observation(project):
     assert verify(project).verdict == VERIFIED
 
 
+@pytest.mark.long
 def test_a_test_that_passes_the_second_time_is_flaky(project):
     body = "prices.total(1); assert os.path.exists('ran') or os.mkdir('ran')"
     teams.make(project).write(with_a_test(body)).edit(*SAME)
@@ -56,6 +57,7 @@ def test_a_test_that_needs_a_browser_stops_no_other(project):
     assert run.verdict == VERIFIED and run.json["tests_summary"] == "1 passed; 1 needs a browser"
 
 
+@pytest.mark.long
 def test_a_test_that_the_edit_makes_hang_is_a_failure(project):
     teams.make(project, with_a_test("prices.total(2)"))
     project.edit(
@@ -68,6 +70,7 @@ def test_a_test_that_the_edit_makes_hang_is_a_failure(project):
     assert "stopped at the time limit" in run.json["tests_summary"]
 
 
+@pytest.mark.long
 def test_a_new_test_that_the_sandbox_breaks_is_no_failure_and_no_pass(project):
     outside = project.beside("elsewhere").root / "file"
     teams.make(project).write(with_a_test(f"open({str(outside)!r}, 'w')")).edit(*SAME)

@@ -57,6 +57,7 @@ def test_a_crash_that_the_search_found_is_played_again(shop):
     assert run.json["failures"] == [] and verdicts(run) == ["verified"]
 
 
+@pytest.mark.long
 def test_a_probe_whose_secret_is_not_set_is_named_and_not_sent(shop):
     shop.edit("prices.py", "* 10", "* 11")
     shop.probe("/orders/2", "-H", f"Authorization: Bearer {TOKEN}", "-e", "$.total == 22")
@@ -87,6 +88,7 @@ expect = ['css h1 == "Team"']
 """
 
 
+@pytest.mark.long
 def test_a_saved_check_counts_as_a_test_does(shop):
     with (shop.root / "freshcheck.toml").open("a") as settings:
         settings.write(CHECKS)

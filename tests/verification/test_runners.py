@@ -16,6 +16,7 @@ def library(project, files, test=PYTEST):
     return project.configure(test=test).commit()
 
 
+@pytest.mark.long
 def test_a_test_that_fails_only_after_another_is_not_flaky(project):
     library(project, {"tests/test_a.py": TEST_OF_ONE, "tests/test_b.py": TEST_OF_ONE})
     leaky = "def total(count, seen=[]):\n    seen.append(count)\n    return sum(seen) * 10\n"
@@ -23,6 +24,7 @@ def test_a_test_that_fails_only_after_another_is_not_flaky(project):
     assert (run.verdict, run.json["tests_summary"]) == (FAILED, "1 passed; 1 failed")
 
 
+@pytest.mark.long
 def test_a_test_that_fails_after_another_on_the_base_too_blocks_nothing(project):
     leaky = "def total(count, seen=[]):\n    seen.append(count)\n    return sum(seen) * 10\n"
     files = {"prices.py": leaky, "tests/test_a.py": TEST_OF_ONE, "tests/test_b.py": TEST_OF_ONE}
@@ -34,6 +36,7 @@ def test_a_test_that_fails_after_another_on_the_base_too_blocks_nothing(project)
     )
 
 
+@pytest.mark.long
 def test_a_failed_case_ends_when_its_parameters_change(project):
     table = """
         import prices, pytest
@@ -51,6 +54,7 @@ def test_a_failed_case_ends_when_its_parameters_change(project):
     assert (run.verdict, run.json["failures"]) == (VERIFIED, [])
 
 
+@pytest.mark.long
 def test_a_folder_whose_conftest_broke_fails_until_it_loads(project):
     conftest = "import prices\n\nassert prices.total(1) == 10\n"
     library(project, {"tests/unit/conftest.py": conftest, "tests/unit/test_a.py": TEST_OF_ZERO})
@@ -94,6 +98,7 @@ def test_the_doctests_of_a_changed_module_run(project):
     assert (run.verdict, outcomes(run).get("prices.total")) == (FAILED, "failed")
 
 
+@pytest.mark.long
 def test_a_command_that_fails_outside_its_tests_is_a_failure_if_the_base_passes(project):
     files = {"tests/test_a.py": TEST_OF_ZERO, "smoke.py": TEST_OF_ONE + "\ntest_one()\n"}
     library(project, files, f"{PYTEST} && python smoke.py").edit("prices.py", "10", "11")
@@ -110,6 +115,7 @@ def test_the_base_of_a_src_layout_is_the_old_code(project):
     assert (run.verdict, outcomes(run)["test_one"]) == (FAILED, "failed")
 
 
+@pytest.mark.long
 def test_a_secret_in_the_id_of_a_test_is_not_stored(project):
     secret = project.env["STRIPE_API_KEY"] = "sk_live_9fQ2xLmP7vTz4KbW8nRc3YhD"
     test = """

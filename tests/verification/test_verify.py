@@ -12,6 +12,7 @@ from tests.verification.teams import DISCOUNT, TEST_OF_THE_DISCOUNT, outcomes, s
 NICK = ("<p>{{ name }}</p>", '<p class="nick">{{ name }}</p>')
 
 
+@pytest.mark.long
 def test_tests_prove_a_part_and_a_printed_probe_proves_the_rest(project):
     teams.make(project).write({"tests/test_discount.py": TEST_OF_THE_DISCOUNT})
     project.edit("prices.py", *DISCOUNT)
@@ -35,6 +36,7 @@ def test_only_the_tests_that_lead_to_the_change_run(project):
     assert run.json["failures"] == [] and run.json["requests"][0]["diff"] == []
 
 
+@pytest.mark.long
 def test_a_test_that_the_edit_breaks_fails_the_proof_until_it_passes(project):
     teams.make(project).edit("prices.py", "* 10", "* 11")
     run = verify(project)
@@ -46,6 +48,7 @@ def test_a_test_that_the_edit_breaks_fails_the_proof_until_it_passes(project):
     assert verify(project).verdict == VERIFIED
 
 
+@pytest.mark.long
 def test_a_failed_test_that_is_deleted_fails_no_more(project):
     teams.make(project).edit("prices.py", "* 10", "* 11")
     assert verify(project).verdict == FAILED
@@ -53,6 +56,7 @@ def test_a_failed_test_that_is_deleted_fails_no_more(project):
     assert verify(project).verdict == VERIFIED
 
 
+@pytest.mark.long
 def test_a_test_that_fails_on_the_base_too_blocks_nothing(project):
     broken = "import prices\n\ndef test_broken():\n    assert prices.total(2) == 0\n"
     teams.make(project, {"tests/test_broken.py": broken})
@@ -61,6 +65,7 @@ def test_a_test_that_fails_on_the_base_too_blocks_nothing(project):
     assert (run.verdict, outcomes(run)["test_broken"]) == (VERIFIED, "fails on the base too")
 
 
+@pytest.mark.long
 def test_a_new_test_that_fails_on_both_is_a_failure(project):
     teams.make(project).write({"tests/test_discount.py": TEST_OF_THE_DISCOUNT})
     project.edit("prices.py", "count * 10", "10 * count")
@@ -93,6 +98,7 @@ def test_no_change_starts_nothing(project):
     assert (run.verdict, run.json["summary"]) == (VERIFIED, "There is no change.")
 
 
+@pytest.mark.long
 def test_a_server_that_no_longer_starts_is_a_failure_though_the_tests_pass(project):
     serve = "import sys\nfrom app import app\nimport prices\nprices.total(1)\n"
     serve += "app.run(port=int(sys.argv[1]))\n"
@@ -107,6 +113,7 @@ def test_a_server_that_no_longer_starts_is_a_failure_though_the_tests_pass(proje
     assert verify(project).verdict == VERIFIED
 
 
+@pytest.mark.long
 def test_advice_goes_from_verify_to_a_probe_to_a_test_and_never_back(project):
     teams.make(project).edit(
         "prices.py", "    return", "    if hash((count,)) == 7:\n        return 0\n    return"
@@ -129,6 +136,7 @@ def test_a_printed_probe_is_advised_only_until_it_has_run(project):
     assert advice.startswith("Write a test that evaluates `abs(count)`")
 
 
+@pytest.mark.long
 def test_the_python_api_and_markdown(project, monkeypatch):
     teams.make(project).edit("prices.py", "count * 10", "10 * count")
     monkeypatch.setenv("PATH", project.env["PATH"])
@@ -199,6 +207,7 @@ def test_djangos_runner_gets_the_tests_that_name_the_route(project, flags):
     assert (run.verdict, outcomes(run)) == (VERIFIED, {"test_by_name": "passed"})
 
 
+@pytest.mark.long
 def test_xdist(project):
     teams.make(project, test=f"{teams.PYTEST} -n1").edit("prices.py", *DISCOUNT)
     run = verify(project.write({"tests/test_discount.py": TEST_OF_THE_DISCOUNT}))
@@ -227,6 +236,7 @@ def test_a_library_with_unittest(project):
     assert (run.verdict, outcomes(run)) == (VERIFIED, {"test_total": "passed"})
 
 
+@pytest.mark.long
 def test_a_deleted_branch_is_proven_by_a_test_that_enters_it_on_the_old_code(project):
     teams.make(project).edit("prices.py", *DISCOUNT)
     project.commit().write({"prices.py": teams.FLASK["prices.py"]})
@@ -236,6 +246,7 @@ def test_a_deleted_branch_is_proven_by_a_test_that_enters_it_on_the_old_code(pro
     assert verify(project).verdict == VERIFIED
 
 
+@pytest.mark.long
 def test_a_change_to_tests_alone_runs_them(project):
     teams.make(project).write({"tests/test_discount.py": TEST_OF_THE_DISCOUNT})
     run = verify(project)

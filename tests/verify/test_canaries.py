@@ -461,6 +461,7 @@ LINGERING = """
 """
 
 
+@pytest.mark.long
 def test_a_request_that_outlives_its_answer_does_not_blind_the_next(project):
     edited(project.app().write({"app.py": LINGERING}), "app.py").up()
 

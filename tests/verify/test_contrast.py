@@ -131,6 +131,7 @@ def test_a_comparison_does_not_leave_the_old_code_in_a_shared_store(project, fla
     assert server.get().value == "newer"
 
 
+@pytest.mark.long
 def test_a_copy_does_not_keep_a_second_port_from_the_new_code(project):
     logic = f"""
         import contextlib, os, socket, time

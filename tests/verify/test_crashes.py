@@ -186,6 +186,7 @@ def broken(project, kind):
     return project
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", SITES)
 def test_a_crash_after_or_beside_a_good_answer_fails(project, kind):
     broken(project, kind).up()
@@ -200,6 +201,7 @@ def test_a_crash_after_or_beside_a_good_answer_fails(project, kind):
         assert (run.verdict, run.json["crashes"]) == (UNPROVEN, []), name
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["asyncio", "flask", "debugger", "django", "django-asgi"])
 def test_a_crash_in_the_request_fails_unless_its_status_is_expected(project, kind):
     broken(project, kind).up()
@@ -211,6 +213,7 @@ def test_a_crash_in_the_request_fails_unless_its_status_is_expected(project, kin
     assert project.probe("/now", *OK, "--expect", "status == 500").verdict == VERIFIED
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["asyncio", "flask", "django"])
 def test_another_clients_crash_does_not_count(project, kind):
     server = broken(project, kind).up()
@@ -238,6 +241,7 @@ def test_a_crash_is_redacted(project):
     assert run.json["ground"] == "crashed" and "hunter2-hunter2-hunter2" not in run.out
 
 
+@pytest.mark.long
 def test_exec_and_contract_count_only_the_crashes_that_did_not_cause_the_status(project):
     broken(project, "asyncio")
     fetch = (
@@ -259,6 +263,7 @@ def test_exec_and_contract_count_only_the_crashes_that_did_not_cause_the_status(
     assert (run.verdict, run.json["ground"]) == (FAILED, "crashed"), run
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", apps.FRAMEWORKS)
 def test_the_middleware_reports_crashes_in_a_server_started_by_hand(project, kind):
     logic = "import jobs\n\ndef act(query):\n    jobs.ACTIONS[query['name']]()\n    return {}\n"

@@ -43,6 +43,7 @@ def ask(project, x, answer, *flags):
     return project.probe(f"/value?x={x}", "-e", f'$.value == "{answer}"', *flags)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("kind", "name"), [*CASES, ("wsgiref", "helper")])
 def test_only_the_request_that_meets_the_edit_proves_it(project, kind, name):
     replacements, answer = EDITS[name]

@@ -150,6 +150,7 @@ def sources(run, *, fired=True):
     return {c["source"] for c in run.json["canaries"] if c["fired"] is fired}
 
 
+@pytest.mark.long
 def test_a_branch_that_was_not_rendered_is_unproven(site):
     site.edit("templates/page.html", "old admin", "{{ admin.nmae }}")
     for method in ("GET", "POST"):
@@ -160,6 +161,7 @@ def test_a_branch_that_was_not_rendered_is_unproven(site):
     assert (run.verdict, run.json["ground"]) == (VERIFIED, "canary")
 
 
+@pytest.mark.long
 def test_exactly_the_rendered_lines_fire_in_cached_and_new_templates(site):
     for file in (site.root / "templates").iterdir():
         file.write_text(file.read_text().replace("old", "new"))
@@ -187,6 +189,7 @@ def test_exactly_the_rendered_lines_fire_in_cached_and_new_templates(site):
         assert b"__freshcheck" not in file.read_bytes()
 
 
+@pytest.mark.long
 def test_a_canary_by_hand_and_a_template_that_no_engine_renders(site):
     site.up()
     assert site.probe("/page.html", *ONCE, "--canary", "page.html:8").verdict == VERIFIED

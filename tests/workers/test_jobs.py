@@ -12,6 +12,7 @@ def states(run):
     return [job["state"] for job in run.json["jobs"]]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("worker", WORKERS)
 def test_a_job_is_verified_only_if_it_runs_the_edit_and_does_not_crash(shop, worker):
     project = shop.on(worker)
@@ -38,6 +39,7 @@ def test_a_job_is_verified_only_if_it_runs_the_edit_and_does_not_crash(shop, wor
     assert "in the job" in crashed.json["summary"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("worker", ["celery-threads", "rq", "dramatiq"])
 def test_another_clients_job_fires_nothing(shop, worker):
     project = shop.on(worker)
@@ -60,6 +62,7 @@ def test_another_clients_job_fires_nothing(shop, worker):
     assert "did not run" in probe.output()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("worker", LIBRARIES)
 def test_a_job_that_no_worker_takes_is_unproven_and_names_its_queue(shop, worker):
     project = shop.on(worker)
@@ -88,6 +91,7 @@ def test_a_worker_that_dies_in_the_job_fails_the_run(shop):
     assert (run.verdict, run.json["crashes"][0]["type"]) == (FAILED, "WorkerLost"), run
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("worker", ["celery", "rq", "huey", "arq"])
 def test_an_old_worker_that_was_started_by_hand_is_named_and_replaced_only_on_request(shop, worker):
     project = shop.on(worker, service=False)
@@ -146,6 +150,7 @@ def test_a_worker_that_the_command_starts_is_followed_and_judged(shop):
     assert project.status().json["services"] == [{"name": "jobs.1", "state": "stale"}]
 
 
+@pytest.mark.long
 def test_the_old_code_gets_a_worker_of_its_own(shop):
     project = shop.on("rq")
     project.edit(
@@ -162,6 +167,7 @@ def test_the_old_code_gets_a_worker_of_its_own(shop):
     assert not project.processes()
 
 
+@pytest.mark.long
 def test_diff_gives_the_old_code_a_worker_too(shop):
     project = shop.on("rq")
     project.edit("app.py", '/<kind>",', '", defaults={"kind": "gift"},')
@@ -171,6 +177,7 @@ def test_diff_gives_the_old_code_a_worker_too(shop):
     assert project.probe(*request["probe"][2:]).verdict == VERIFIED
 
 
+@pytest.mark.long
 def test_diff_shows_that_another_job_is_enqueued(shop):
     project = shop.on("rq")
     project.edit("app.py", '/<kind>",', '", defaults={"kind": "gift"},')

@@ -53,6 +53,7 @@ CALLBACKS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("worker", CALLBACKS)
 def test_a_callback_runs_and_crashes_as_part_of_its_job(shop, worker):
     project = shop.on(worker)
@@ -79,6 +80,7 @@ def enqueue(kind):
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("backend", ["URL", "'db+sqlite:///../results.db'"])
 def test_a_chords_body_is_followed(shop, backend):
     project = shop.on("celery")
@@ -90,6 +92,7 @@ def test_a_chords_body_is_followed(shop, backend):
     assert (run.verdict, run.json["crashes"][0]["function"]) == (FAILED, "mail"), run
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("worker", "file", "old", "new"),
     [

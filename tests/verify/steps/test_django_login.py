@@ -189,6 +189,7 @@ def test_the_csrf_token_yields_to_the_users_own_and_stays_private(site):
     assert run.json["expectations"][0]["actual"] == MASK, run
 
 
+@pytest.mark.long
 def test_the_fixture_logs_in_under_exec_too(site):
     test = f"""
         def test_groups(fresh_client_as):

@@ -103,6 +103,7 @@ CREATE_AND_READ = """/items --data-json '{"title": "pen"}' --capture 'id=$.id'
     --then '/items/${id}' -e '$.title == "pen"' -e '$.state == "newer"' --as user"""
 
 
+@pytest.mark.long
 def test_password_flow_then_create_and_read_is_one_command_that_saves_and_replays(api):
     api.edit("app.py", '"old"', '"newer"')
     done = run(api, f"{CREATE_AND_READ} --save pens")
@@ -147,6 +148,7 @@ def test_a_failed_step_stops_the_rest_and_alone_has_detail(api):
     assert "skip  3  ---  POST /exports" in done.out and "$.text" not in done.out
 
 
+@pytest.mark.long
 def test_a_captured_link_is_polled_with_the_cookies_so_far(api):
     done = run(
         api,
@@ -191,6 +193,7 @@ def test_a_captured_value_stays_data(api):
     assert result.verdict == "verified", result
 
 
+@pytest.mark.long
 def test_old_code_that_lacks_the_captured_field_is_a_before(api):
     api.write({"shapes.py": "FIRST = {'text': 'x', 'next': '/job'}\n"})
     steps = "/first --capture 'next=$.next' --then '${next}' -e '$.state exists'"
@@ -207,6 +210,7 @@ def test_the_old_code_logs_in_and_captures_for_itself(api):
     assert (done.verdict, done.json["before"]["status"]) == (VERIFIED, 200), done
 
 
+@pytest.mark.long
 def test_a_copied_curl_and_a_full_url_go_to_the_projects_server(api):
     server = api.up()
     copied = """curl 'https://shop.example/echo/?a=1' -H 'Origin: https://shop.example' \\
@@ -218,6 +222,7 @@ def test_a_copied_curl_and_a_full_url_go_to_the_projects_server(api):
     assert run(api, line).verdict == VERIFIED
 
 
+@pytest.mark.long
 def test_contract_and_the_fixture_take_logins(api):
     done = api.freshcheck("contract", "--json", "--as", "user")
     assert {"GET /me": 200}.items() <= {

@@ -65,6 +65,7 @@ def app(project):
     return project.app("uvicorn").write({"app.py": APP}).commit()
 
 
+@pytest.mark.long
 def test_an_endless_stream_of_events_is_judged_as_it_comes(app):
     app.up()
     app.edit("app.py", "old event", "newer")
@@ -72,6 +73,7 @@ def test_an_endless_stream_of_events_is_judged_as_it_comes(app):
     assert (run.verdict, run.json["ground"]) == (VERIFIED, "canary"), run
 
 
+@pytest.mark.long
 def test_a_stream_that_never_satisfies_fails_showing_what_came(app):
     app.up()
     as_it_is = ("--restart", "never", "-e", "$[?@.n == -1] exists")
@@ -113,6 +115,7 @@ def test_a_stream_on_wsgi_reports_while_it_is_open(project):
     assert (run.verdict, run.json["ground"]) == (VERIFIED, "canary"), run
 
 
+@pytest.mark.long
 def test_a_handshake_does_not_prove_what_a_socket_does_with_a_message(app):
     app.edit("app.py", "lower", "upper")
     run = app.probe("/chat", "-H", "Upgrade: websocket", "-e", "status == 101")
