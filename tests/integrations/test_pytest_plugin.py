@@ -14,7 +14,7 @@ FETCH = """
 EDIT = 'pathlib.Path("logic.py").write_text("EDITED = 1")'
 
 
-def pytest(project, *args):
+def run_pytest(project, *args):
     return project.run("pytest", "-q", "-p", "no:hypothesispytest", "-p", "no:schemathesis", *args)
 
 
@@ -28,7 +28,7 @@ def test_each_worker_gets_new_code_and_the_stale_dev_server_is_left_alone(projec
     project.edit("logic.py")
     before = set(project.processes())
 
-    run = pytest(project, "-n2", "--dist=each")
+    run = run_pytest(project, "-n2", "--dist=each")
 
     assert run.code == 0, run
     assert len({server.url, *urls(project)}) == 3
@@ -40,7 +40,7 @@ def test_workers_share_a_server_with_one_port_and_it_is_stopped_at_the_end(proje
     port = free_port()
     project.app(command=f"python app.py {port}", url=f"http://127.0.0.1:{port}").edit("logic.py")
 
-    run = pytest(project.write({"test_api.py": FETCH}), "-n2", "--dist=each")
+    run = run_pytest(project.write({"test_api.py": FETCH}), "-n2", "--dist=each")
 
     assert run.code == 0, run
     assert urls(project) == [f"http://127.0.0.1:{port}"] * 2
@@ -60,7 +60,7 @@ def test_a_stale_answer_fails_the_test_even_if_it_is_caught_and_the_log_is_shown
                 fresh_client.get("/value")
     """
 
-    run = pytest(project.app().write({"test_api.py": tests}))
+    run = run_pytest(project.app().write({"test_api.py": tests}))
 
     assert run.out.splitlines()[-1].startswith("2 failed in"), run
     assert "stale: logic.py" in run.out
@@ -70,13 +70,13 @@ def test_a_stale_answer_fails_the_test_even_if_it_is_caught_and_the_log_is_shown
 def test_a_server_that_went_stale_behind_another_client_fails_the_run(project):
     tests = f"import pathlib\ndef test_it(fresh_server):\n    {EDIT}\n"
 
-    run = pytest(project.app().write({"test_api.py": tests}))
+    run = run_pytest(project.app().write({"test_api.py": tests}))
 
     assert run.code == 1 and "did not stay fresh" in run.out, run
 
 
 def test_a_failed_boot_shows_its_traceback(project):
-    run = pytest(project.app(logic="import no_such_thing").write({"test_api.py": FETCH}))
+    run = run_pytest(project.app(logic="import no_such_thing").write({"test_api.py": FETCH}))
 
     assert run.code == 1 and "No module named 'no_such_thing'" in run.out, run
 
@@ -100,7 +100,7 @@ def test_where_it_is_unused_it_loads_nothing_slow_and_writes_nothing(project):
     """
     project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
 
-    run = pytest(project.write({"test_it.py": tests}), "-p", "freshcheck", "-Werror")
+    run = run_pytest(project.write({"test_it.py": tests}), "-p", "freshcheck", "-Werror")
 
     assert run.code == 0, run
     assert not (project.root / ".freshcheck").exists()
