@@ -96,3 +96,11 @@ def test_ctrl_c_keeps_the_evidence_and_leaves_nothing(project):
     assert process.wait(60) == 130 and project.processes() == []
     run = project.freshcheck("proof", "--json")
     assert (run.verdict, states(run)) == (VERIFIED, {"total": "proven"})
+
+
+def test_an_edit_that_breaks_an_import_fails_each_module_and_runs_none_on_the_base(project):
+    note = project.note_path("ran")
+    teams.make(project, with_a_test(f"prices.total(1); open({str(note)!r}, 'w')"), command=None)
+    project.edit("prices.py", "def total", "RATE = no_such_name\ndef total")
+    project.edit(*SAME)
+    assert outcomes(verify(project))["tests/test_more.py"] == "failed" and not note.exists()

@@ -10,7 +10,7 @@ from ..evidence.observation import Observation, Result
 from ..protocol import Plan, Tested
 from ..services import tasks
 from ..system import names
-from ..verify.reruns import UNFINISHED, Rerun, as_it_ended
+from ..verify.reruns import UNFINISHED, Rerun, as_it_ended, to_fail_again
 from ..verify.run import Run
 from .result import Obstacle, Outcome, RanTest
 from .runner import Round, Runner
@@ -95,7 +95,7 @@ class Tally:
         failed = [seen for seen in failed if not _NO_BROWSER.search(seen.error)]
         if not failed:
             return
-        reruns, keys = done.reruns, [seen.key for seen in failed]
+        reruns, keys = done.reruns, to_fail_again([seen.key for seen in failed])
         base = reruns.base()
         if base is not None:
             reruns.begin(base, keys)

@@ -187,7 +187,7 @@ class Reruns:
         """
         failed = [seen.key for seen in observations if seen.is_a_test and not seen.passed]
         tree = self.base() if failed else None
-        base = None if tree is None else self.on(tree, [*beside, *failed])
+        base = None if tree is None else self.on(tree, [*beside, *to_fail_again(failed)])
         found = []
         for seen in observations:
             if base and seen.key in failed and base.fails(seen.key):
@@ -292,6 +292,11 @@ class Reruns:
 
 def _key(tree: Versions, only: Collection[str]) -> Hashable:
     return frozenset((path, each.digest) for path, each in tree.items()), frozenset(only)
+
+
+def to_fail_again(failed: Collection[str]) -> list[str]:
+    """The tests to ask for. A module that did not import need only be imported, and run none."""
+    return [f"{key}::" if key.endswith(".py") else key for key in failed]
 
 
 def as_it_ended(test: Tested, ended: tasks.Ended) -> Tested:
