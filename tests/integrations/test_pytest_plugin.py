@@ -111,4 +111,4 @@ def test_the_server_does_not_get_the_tests_django_settings(project):
     logic = "import os\nvalue = lambda _: {'value': os.getenv('DJANGO_SETTINGS_MODULE', 'newer')}"
     exports = "import os\nos.environ['DJANGO_SETTINGS_MODULE'] = 'settings_for_tests'"
     project.app(logic=logic).write({"test_api.py": FETCH, "conftest.py": exports})
-    assert [pytest(project, *flags).code for flags in ((), ("-n1",))] == [0, 0]
+    assert [run_pytest(project, *flags).code for flags in ((), ("-n1",))] == [0, 0]
