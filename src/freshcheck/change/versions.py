@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,3 +55,8 @@ class Version(NamedTuple):
 
 
 ABSENT = Version(disk.ABSENT)
+
+
+def tree_key(versions: Mapping[str, Version]) -> Hashable:
+    """Equal for two trees that differ from the working tree in the same way."""
+    return frozenset((path, version.digest) for path, version in versions.items())

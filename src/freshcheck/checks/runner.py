@@ -13,6 +13,7 @@ from ..evidence.verdict import Ground, Require, Verdict
 from ..invocation import Invocation
 from ..services import commands
 from ..services.server_options import Restart, ServerOptions
+from ..services.tasks import wants_a_server
 from ..verify import programs, reruns
 from ..verify.result import ProbeResult, result_of_error
 from ..verify.run import Run
@@ -201,5 +202,4 @@ def observation_of(checked: Checked) -> Observation:
 
 
 def _needs_the_server(check: Check) -> bool:
-    text = commands.text(check.run or "")
-    return bool(check.path) or "{url}" in text or "FRESHCHECK_URL" in text
+    return bool(check.path) or wants_a_server(check.run or "")

@@ -30,6 +30,12 @@ class Ended(NamedTuple):
     interruption: BaseException | None = None  # such as Ctrl-C, for the caller to raise again
 
 
+def wants_a_server(command: Command) -> bool:
+    """Whether it asks for the address that `spawn` can give it."""
+    text = commands.text(command)
+    return "{url}" in text or "FRESHCHECK_URL" in text
+
+
 def under_a_plan(env: Mapping[str, str], root: Path, token: str) -> dict[str, str]:
     """The variables with which a command's Python processes follow this plan, and report."""
     path = filter(None, (launches.BOOTSTRAP, env.get("PYTHONPATH")))

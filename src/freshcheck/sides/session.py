@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ..change.reading import Change
-from ..change.versions import Version
+from ..change.versions import Version, tree_key
 from ..config import Config
 from ..data import escapes, migration_survey, migrations, originals
 from ..data.migration_survey import Survey
@@ -74,7 +74,7 @@ class DataSession(Session):
         data as it is by now. With `empty`, its databases start from nothing. Several sides may be
         open at once.
         """
-        early = None if empty else self._early.pop(_key(versions), None)
+        early = None if empty else self._early.pop(tree_key(versions), None)
         side, stack = early or self._new_side(versions, empty=empty)
         with stack:
             try:
@@ -97,7 +97,7 @@ class DataSession(Session):
             # Whether the hook is in the server shows only once that has booted.
             if side.sandbox.holds_any_program:
                 side.begin()
-            self._early[_key(versions)] = side, stack
+            self._early[tree_key(versions)] = side, stack
 
     def _new_side(
         self, versions: Mapping[str, Version], *, empty: bool = False
@@ -247,10 +247,6 @@ def unapplied_migrations(config: Config) -> list[migrations.Problem]:
     if ENV_SANDBOX in config.environ:
         return []
     return migrations.unapplied(DataSession(config, ServerOptions()).ask())
-
-
-def _key(versions: Mapping[str, Version]) -> Hashable:
-    return frozenset((path, version.digest) for path, version in versions.items())
 
 
 def _open(source: Originals, stack: contextlib.ExitStack) -> Originals:

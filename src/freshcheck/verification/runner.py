@@ -21,11 +21,6 @@ from ..verify.run import Run
 TIMEOUTS = 4
 
 
-def wants_a_server(command: Command) -> bool:
-    text = commands.text(command)
-    return "{url}" in text or "FRESHCHECK_URL" in text
-
-
 @dataclass(frozen=True)
 class Round:
     """One run of the command on the new code."""
@@ -77,7 +72,7 @@ class Runner:
 
     def _reruns(self, program: Program) -> Reruns:
         run, command = self._run, self._command
-        with_server = wants_a_server(command)
+        with_server = tasks.wants_a_server(command)
         reruns = Reruns(
             run, program, command, run.config.root, with_server=with_server, limit=self.limit
         )

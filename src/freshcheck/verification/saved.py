@@ -13,12 +13,12 @@ from ..errors import FreshcheckError
 from ..evidence.verdict import Verdict
 from ..explore.orders import Orders
 from ..proof.book import Batch
+from ..services.tasks import wants_a_server
 from ..verify import baseline
 from ..verify.observing import Sighting
 from ..verify.programs import Program
 from ..verify.reruns import Reruns
 from ..verify.run import Run
-from .runner import wants_a_server
 
 
 def run_saved(orders: Orders, progress: Callable[[str], None]) -> tuple[Checked, ...]:

@@ -21,12 +21,13 @@ from ..proof.book import stored_id
 from ..proof.searches import Searches
 from ..protocol import Plan
 from ..services.commands import Command
+from ..services.tasks import wants_a_server
 from ..verify import needs
 from ..verify.reruns import Reruns
 from ..verify.route_table import RouteTable
 from ..verify.run import Run
 from .result import Obstacle, TestRun
-from .runner import Round, Runner, wants_a_server
+from .runner import Round, Runner
 from .selection import Selection
 from .tally import Tally
 

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from ..change.place import Place
 from ..change.revert import Versions
+from ..change.versions import tree_key
 from ..client.request import Request
 from ..data import escapes
 from ..errors import FreshcheckError
@@ -291,7 +292,7 @@ class Reruns:
 
 
 def _key(tree: Versions, only: Collection[str]) -> Hashable:
-    return frozenset((path, each.digest) for path, each in tree.items()), frozenset(only)
+    return tree_key(tree), frozenset(only)
 
 
 def to_fail_again(failed: Collection[str]) -> list[str]:
