@@ -12,7 +12,7 @@ import pytest
 
 from tests.data import shops
 from tests.data.surroundings import snapshot
-from tests.scratch import UNPROVEN, VERIFIED, wait_for
+from tests.scratch import FAILED, UNPROVEN, VERIFIED, wait_for
 
 only_where_the_kernel_helps = pytest.mark.parametrize("machine", ["plain-user"], indirect=True)
 
@@ -539,6 +539,35 @@ def test_the_old_code_does_not_answer_from_the_new_codes_cache(machine, is_allow
     machine.edit("app.py", '"old"', '"newer"')
     run = machine.probe("/value", "--unchanged", "$.value")
     assert run.verdict == UNPROVEN and f"The old code read {file}" in run.out, run
+
+
+CACHED_IN_A_TABLE = """
+    import sqlite3
+    from flask import Flask
+
+    app = Flask(__name__)
+
+    def total():
+        return "old"
+
+    @app.get("/value")
+    def value():
+        with sqlite3.connect({file!r}) as database:
+            if not database.execute("select * from cache").fetchall():
+                database.execute("insert into cache values (?)", [total()])
+            return {{"value": database.execute("select * from cache").fetchone()[0]}}
+"""
+
+
+@pytest.mark.parametrize(("flags", "verdict"), [((), UNPROVEN), (("--sandbox",), FAILED)])
+def test_the_old_code_does_not_answer_from_the_new_codes_rows(project, flags, verdict):
+    file = project.beside("data").root / "shop.sqlite3"
+    with contextlib.closing(sqlite3.connect(file)) as database:
+        database.execute("create table cache (value)")
+    flask(project, CACHED_IN_A_TABLE.format(file=str(file))).edit("app.py", '"old"', '"newer"')
+    run = project.probe("/value", "--unchanged", "$.value", *flags)
+    assert run.verdict == verdict, run
+    assert ("The old code read the table cache" in run.out) == (not flags)
 
 
 def test_the_old_code_may_read_what_it_has_written_itself(project):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -44,6 +45,7 @@ class Snapshots:
         self._address = folder / "mysql.sock"
         self._surveys: dict[Login, Survey] = {}
         self._made: list[Snapshot] = []
+        self.copied_at = 0.0
 
     def holding(self, login: Login, database: str) -> Snapshot:
         """The snapshot with this database. For one that the source lacks, the server's first."""
@@ -56,6 +58,7 @@ class Snapshots:
             if each.source.identity == source.identity and is_enough:
                 return each
         self._made.append(self._make(login, database, source, Programs(source.is_mariadb, env)))
+        self.copied_at = time.time()
         return self._made[-1]
 
     def forget(self) -> None:

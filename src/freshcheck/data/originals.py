@@ -13,6 +13,7 @@ import re
 import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +59,7 @@ class Originals:
         self._files: dict[Path, Path] = {}
         self._databases: dict[tuple[str, int, str], str | None] = {}  # None: no such database
         self._made: dict[str, postgres.Account] = {}
+        self._copied_at = 0.0
         #: Held while a copy is made or dropped, since two sides may boot at once.
         self.lock = threading.RLock()
 
@@ -85,6 +87,11 @@ class Originals:
     def new_path(self, name: str = "") -> Path:
         return self.folder / f"{next(self._numbers)}{name}"
 
+    @property
+    def copied_at(self) -> float:
+        """When the last database was read. One outside the tree is, once the app connects to it."""
+        return max(self._copied_at, self.mysql.copied_at)
+
     def forget(self) -> None:
         """The real data was built anew, so later copies are made from that."""
         self._files.clear()
@@ -96,7 +103,7 @@ class Originals:
         if source not in self._files:
             original = self.storage / f"{next(self._numbers)}.sqlite3"
             sqlite.copy(source, original, self._config.sandbox_max_mb)
-            self._files[source] = original
+            self._files[source], self._copied_at = original, time.time()
         shutil.copy2(self._files[source], target)
 
     def copy_database(self, account: postgres.Account, source: str, is_needed: bool) -> str:
@@ -117,7 +124,7 @@ class Originals:
                     del self._made[original]
                     self._record()
                 raise
-            self._databases[key] = original if exists else None
+            self._databases[key], self._copied_at = original if exists else None, time.time()
         copy = self._new_name(account)
         if template := self._databases[key]:
             cluster.clone(template, copy)

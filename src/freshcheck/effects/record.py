@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -122,6 +123,11 @@ class Effects:
         for statement in (each for part in self.parts for each in part.statements):
             counts[shape_of(statement.text, statement.dialect)] += statement.times
         return counts
+
+    def names(self, table: str) -> bool:
+        """Whether one of its statements has that table in it."""
+        word = re.compile(rf"\b{re.escape(table.rpartition('.')[2])}\b")
+        return any(word.search(each.text) for part in self.parts for each in part.statements)
 
     def to_json(self) -> dict[str, Any]:
         """The subject `effects`. Its secrets are not redacted."""

@@ -87,6 +87,11 @@ class Side:
         """One for each attempt so far. An answer during which it grew is the sandbox's doing."""
         return self.sandbox.permissions.refusals
 
+    @property
+    def copied_at(self) -> float:
+        """Its databases may have all that was written to the real ones until then."""
+        return self._originals.copied_at
+
     def fill(self) -> None:
         """Make the copies, unless they are there."""
         if not self._is_filled:

@@ -42,6 +42,7 @@ class Before:
     is_base: bool = False
     is_without_the_edit: bool = False  # a running server that has all of the change but the edit
     holds_ignored_files: bool = False  # old ones, such as a .env file or a build's output
+    copied_at: float = 0.0  # when a side last copied a database
 
     @property
     def crashed(self) -> bool:
@@ -251,19 +252,21 @@ def from_tree(
     one_boot: bool = False,
 ) -> Before:
     """Boot an old tree, and play the scenario on it under `marks`."""
-    playbacks = _on_a_side(session, scenario, change, tree, marks, one_boot)
+    playbacks, copied_at = _on_a_side(session, scenario, change, tree, marks, one_boot)
     answers = _answers(playbacks)
     for answer in answers:
         _require_old(answer, session.config.root, tree)
     is_base = tree == tree_without(session.config, change, None)
-    return Before("base", answers[0].freshness.stamp, tuple(playbacks), is_base)
+    return Before(
+        "base", answers[0].freshness.stamp, tuple(playbacks), is_base, copied_at=copied_at
+    )
 
 
 def from_control(
     session: DataSession, scenario: Scenario, change: Change, *, one_boot: bool = False
 ) -> list[Playback]:
     """What the new code answers where the base ran: on a side, on another port, newly booted."""
-    return _on_a_side(session, scenario, change, {}, (), one_boot)
+    return _on_a_side(session, scenario, change, {}, (), one_boot)[0]
 
 
 def _on_a_side(
@@ -273,8 +276,8 @@ def _on_a_side(
     versions: Versions,
     marks: Sequence[Mark],
     one_boot: bool,
-) -> list[Playback]:
-    """Two plays, the first under `marks`."""
+) -> tuple[list[Playback], float]:
+    """Two plays, the first under `marks`, and the time at which its data was copied."""
     if not change.in_git:
         raise NoBeforeError("Outside git there is no old code to boot.")
     if session.recipe is None:
@@ -300,7 +303,7 @@ def _on_a_side(
     except FreshcheckError as error:
         log = error.log if isinstance(error, UnreachableError) else ""
         raise NoBeforeError(f"The base did not boot or answer. {error}", log) from None
-    return playbacks
+    return playbacks, side.copied_at
 
 
 def _play(session: DataSession, side: Side, scenario: Scenario, marks: Sequence[Mark]) -> Playback:

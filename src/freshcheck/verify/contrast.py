@@ -15,6 +15,7 @@ from dataclasses import replace
 
 from ..change.place import Canary, Place
 from ..change.revert import Versions
+from ..effects import Effects
 from ..expect.comparison import compare, steady_diff
 from ..expect.diff import Difference
 from ..expect.expectation import Outcome
@@ -39,11 +40,18 @@ _COPY_DIFFERS = (
     "either: it may rest on the port, on memory or on a file outside."
 )
 _UNVERSIONED = "No copy can be given the old {path}."
+_READ_NEW_ROWS = (
+    "The old code read the table {table}, which was copied after the new code had written to it. "
+    "With --sandbox, both start from the same rows."
+)
 _BROKE_OFF = "there is no before: the old code, or a repeat, did not get as far as this step"
 
 
 class Contrast:
-    """`afters` are the scenario's plays on the new code. Steps go by their positions."""
+    """`afters` are the scenario's plays on the new code, the first at the time `began`.
+
+    Steps go by their positions.
+    """
 
     def __init__(
         self,
@@ -52,9 +60,10 @@ class Contrast:
         target: Target,
         running: Before | None,
         afters: Sequence[Playback],
+        began: float,
     ) -> None:
         self._session, self._scenario, self._target = session, scenario, target
-        self._running, self._afters = running, afters
+        self._running, self._afters, self._began = running, afters, began
         self._booted: list[tuple[Versions, Before | NoBeforeError]] = []
         self._control: Sequence[Playback] | None = None
         self._shown: Before | None = None
@@ -114,7 +123,22 @@ class Contrast:
         if asks_for_unchanged and self._has_no_old_side():  # the copy would have the edit too
             self._obstacles.append(_UNVERSIONED.format(path=edit[0].path))
             return None
-        return self._for_the_report(self._target.places)
+        old = self._for_the_report(self._target.places)
+        if old and asks_for_unchanged and (table := self._left_by_the_new_code(old)):
+            self._obstacles.append(_READ_NEW_ROWS.format(table=table))
+            return None
+        return old
+
+    def _left_by_the_new_code(self, old: Before) -> str:
+        """A table, such as a cache, in which the old code may have found the new code's answer."""
+        if self._session.sandbox or self._scenario.reset or old.copied_at < self._began:
+            return ""
+        olds, news = _effects_of(old.playbacks), _effects_of(self._afters)
+        for table in (table for each in news for table in each.writes):
+            is_written = any(table in each.writes for each in olds)
+            if not is_written and any(each.names(table) for each in olds):
+                return table
+        return ""
 
     def entered_before(self, deleted: Sequence[Canary]) -> list[set[Mark]]:
         """For each step, the marks of those deleted branches and handlers that the base enters.
@@ -232,6 +256,11 @@ class Contrast:
         rebuilt = (self._scenario.reset or bool(survey and survey.ran)) and old.source == "base"
         has_migrations = old.is_base and any(f.migration for f in self._target.change.files)
         return old.crashed and has_migrations and not rebuilt
+
+
+def _effects_of(playbacks: Sequence[Playback]) -> list[Effects]:
+    """Those of the first play."""
+    return [played.response.effects for played in playbacks[0] if played.response.effects]
 
 
 def _statuses(playbacks: Sequence[Playback]) -> list[int]:

@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -258,7 +259,7 @@ class Run:
             with self.session.resetting(self.target.scope.change):
                 self.session.reset()
         found.check_migrations()
-        found.scenario = scenario
+        found.scenario, began = scenario, time.time()
         try:
             first = playback.play(self.session, self.server, scenario, self.marks())
         except exchange.CutShortError as error:
@@ -268,7 +269,7 @@ class Run:
             error.log = error.log or self.server.last_words()
             raise
         self._count(scenario, first)
-        self._compare_with_old_code(scenario, first)
+        self._compare_with_old_code(scenario, first, began)
 
     def _count(self, scenario: Scenario, first: Playback) -> None:
         found, change = self._found, self.target.scope.change
@@ -292,9 +293,9 @@ class Run:
                 seen = replace(seen, result=Result.FAILED)
             self.observations.append(replace(seen, again=scenario.again))
 
-    def _compare_with_old_code(self, scenario: Scenario, first: Playback) -> None:
+    def _compare_with_old_code(self, scenario: Scenario, first: Playback, began: float) -> None:
         found, target = self._found, self.served_target()
-        contrast = Contrast(self.session, scenario, target, found.running, found.afters)
+        contrast = Contrast(self.session, scenario, target, found.running, found.afters, began)
         found.contrast = contrast
         has_questions = scenario.compares or (scenario.repeatable and found.has_questions(target))
         has_questions &= playback.reached([first], len(scenario.steps) - 1)
