@@ -47,6 +47,19 @@ def test_a_harmless_name_counts_nowhere(name):
 
 
 @pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("assert 'Qm7vTz4KbW8n...LmP9fQ2xRc3Yh' == 'x'", f"assert '{MASK}...{MASK}' == 'x'"),
+        ("'Qm7v[9 chars]c3YhD5LmP9fQ' != 'x'", f"'Qm7v[9 chars]{MASK}' != 'x'"),
+        ("a long message, Qm7vTz4Kb...", f"a long message, {MASK}..."),
+        ("assert 'unrelated te...t of any kind' == 'x'", None),
+    ],
+)
+def test_a_secret_that_was_shortened_is_hidden_too(line, shown):
+    assert Redactor(["Qm7vTz4KbW8nRc3YhD5LmP9fQ2xRc3Yh"]).text(line) == (shown or line)
+
+
+@pytest.mark.parametrize(
     "line",
     [
         "GET /reset?user=1&token=planted HTTP/1.1",

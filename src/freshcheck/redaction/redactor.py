@@ -6,7 +6,7 @@ import html
 import json
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
@@ -17,9 +17,11 @@ from .search import Pairs
 MASK = "[redacted]"
 
 # Anything shorter would blank out ordinary words and numbers.
-SHORTEST_SECRET, _SHORTEST_SETTING = 5, 8
+SHORTEST_SECRET, _SHORTEST_SETTING, _SHORTEST_PIECE = 5, 8, 8
 _LOG_SEARCHED = 64 * 1024
 _PATH = re.compile(r"(~|\.{1,2})?/[\w./-]*|[a-z_.-]+(/[a-z_.-]*)+")
+# How pytest, unittest and others show that they have left a part of a value out.
+_CUT = re.compile(r"(\.\.\.|…|\[\d+ chars\])")
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{,14}")
 
 
@@ -77,7 +79,19 @@ class Redactor:
         self.add(*(v for v in values if v not in self._typed and not ADDRESS.fullmatch(v)))
 
     def text(self, text: str, stand_in: Callable[[str], str] = lambda secret: MASK) -> str:
-        return self._hide(text, stand_in)
+        return self._without_pieces(self._hide(text, stand_in))
+
+    def _without_pieces(self, text: str) -> str:
+        """Hide what is left of a secret on either side of a cut, as in `'sk_live_9f...c3YhD'`."""
+        parts = _CUT.split(text)
+        secrets = self._spellings - self._words
+        for cut in range(1, len(parts), 2):
+            left, right = parts[cut - 1], parts[cut + 1]
+            if length := _longest_piece(secrets, left, from_the_end=True):
+                parts[cut - 1] = left[:-length] + MASK
+            if length := _longest_piece(secrets, right, from_the_end=False):
+                parts[cut + 1] = MASK + right[length:]
+        return "".join(parts)
 
     def same_length(self, content: bytes) -> bytes:
         """For a log that a server is still appending to.
@@ -139,3 +153,14 @@ class Redactor:
         for place in search.PLACES:
             text = place.sub(hide, text)
         return text
+
+
+def _longest_piece(secrets: Collection[str], text: str, *, from_the_end: bool) -> int:
+    """How many characters at one end of the text are part of a secret. 0 if too few to tell."""
+    found = 0
+    for length in range(_SHORTEST_PIECE, len(text) + 1):
+        piece = text[-length:] if from_the_end else text[:length]
+        if not any(piece in secret for secret in secrets):
+            break
+        found = length
+    return found

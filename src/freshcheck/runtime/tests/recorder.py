@@ -82,7 +82,9 @@ class Recorder:
         trace = self._leave() or tracing.Trace()
         fired, raised = self._work.canaries_in(trace)
         trace.raises.clear()  # they keep frames alive
-        first_line = error.strip().partition("\n")[0][:_ERROR_LIMIT]
+        first_line = error.strip().partition("\n")[0]
+        if len(first_line) > _ERROR_LIMIT:
+            first_line = first_line[:_ERROR_LIMIT] + "..."
         if passed is False:
             first_line = first_line or "it failed"
         self._work.tests.append(Tested(test, passed, first_line, fired, raised, began, ticks()))
