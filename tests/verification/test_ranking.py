@@ -7,7 +7,7 @@ import pytest
 from freshcheck.change.reading import read_change
 from freshcheck.protocol import Route
 from freshcheck.verification.ranking import Ranking
-from freshcheck.verification.suite import cases_in
+from freshcheck.verification.suite import cases_in, read_cases
 from freshcheck.verify.route_table import RouteTable
 
 OLD = """
@@ -34,6 +34,21 @@ def test_a_test_has_changed_if_its_own_code_has():
         "Cart::test_edited": True,
         "test_new": True,
     }
+
+
+def test_a_changed_test_of_a_mixin_has_changed_in_each_class_that_inherits_it(project):
+    files = {
+        "tests/mixins.py": "class Paged:\n    def test_pages(self): assert 1\n",
+        "tests/test_cart.py": "class Cart(mixins.Paged, TestCase): ...\n",
+        "tests/test_gift.py": "class Gift(Cart): ...\nclass Other(TestCase): ...\n",
+    }
+    project.write(files).commit().edit("tests/mixins.py", "assert 1", "assert 2")
+    cases = read_cases(project.root, read_change(project.root))
+    assert [case.id for case in cases if case.is_changed] == [
+        "tests/mixins.py::Paged::test_pages",
+        "tests/test_cart.py::Cart::test_pages",
+        "tests/test_gift.py::Gift::test_pages",
+    ]
 
 
 def test_a_changed_file_that_does_not_parse_is_run_whole():

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..change.astdiff.source import FUNCTIONS, parse
@@ -42,11 +42,35 @@ class Case:
 def read_cases(root: Path, change: Change) -> list[Case]:
     changed = {file.path for file in change.differences if file.is_test}
     cases: list[Case] = []
+    heirs: dict[str, list[str]] = {}
     for path in project_files(root):
         if names.is_python(path) and (names.is_test(path) or path in changed):
             content = disk.read(str(root / path)) or b""
             version = change.old_version(path) if path in changed else None
             cases += cases_in(path, content, (version.content or b"") if version else None)
+            for base, heir in _bases_in(content):
+                heirs.setdefault(base, []).append(f"{path}::{heir}")
+    return _with_inherited(cases, heirs)
+
+
+def _bases_in(content: bytes) -> Iterator[tuple[str, str]]:
+    """The name of each base class, with that of the class which has it."""
+    source = parse(content)
+    for node in source.tree.body if source else ():
+        if isinstance(node, ast.ClassDef):
+            for base in node.bases:
+                yield ast.unparse(base).rpartition(".")[2], node.name
+
+
+def _with_inherited(cases: list[Case], heirs: Mapping[str, Sequence[str]]) -> list[Case]:
+    """A mixin's tests run under each class that inherits them, which may be in another file."""
+    known = {case.id for case in cases}
+    for case in cases:  # it grows, for the heirs of heirs
+        *owners, name = case.id.split("::")
+        for heir in heirs.get(owners[-1], ()) if len(owners) > 1 else ():
+            if f"{heir}::{name}" not in known:
+                known.add(f"{heir}::{name}")
+                cases.append(replace(case, id=f"{heir}::{name}"))
     return cases
 
 
