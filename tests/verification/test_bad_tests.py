@@ -50,6 +50,16 @@ def test_a_test_that_passes_the_second_time_is_flaky(project):
     assert (run.verdict, outcomes(run)["test_more"]) == (VERIFIED, "flaky")
 
 
+@pytest.mark.long
+def test_an_edit_that_breaks_only_the_first_run_of_a_test_is_a_failure(project):
+    teams.make(project, with_a_test("prices.total(1)"))
+    once = "    os.path.exists('cache') or os.mkdir('cache') or open('cache/prices')\n    return"
+    project.edit("prices.py", "    return", once)
+    project.edit("prices.py", "def ", "import os\ndef ")
+    run = verify(project)
+    assert (run.verdict, outcomes(run)["test_more"]) == (FAILED, "failed")
+
+
 def test_a_test_that_needs_a_browser_stops_no_other(project):
     e2e = "import playwright.sync_api\n\ndef test_page():\n    pass\n"
     teams.make(project).write({"tests/test_e2e.py": e2e}).edit(*SAME)

@@ -10,7 +10,7 @@ from ..evidence.observation import Observation, Result
 from ..protocol import Plan, Tested
 from ..services import tasks
 from ..system import names
-from ..verify.reruns import UNFINISHED, Rerun, as_it_ended, to_fail_again
+from ..verify.reruns import UNFINISHED, Rerun, Reruns, as_it_ended, to_fail_again
 from ..verify.run import Run
 from .result import Obstacle, Outcome, RanTest
 from .runner import Round, Runner
@@ -107,8 +107,11 @@ class Tally:
         if self._runner.interruption:
             return
         old = None if base is None else reruns.on(base, keys)
+        judged = reruns.with_the_base(failed, beside=earlier if flaky != failed else ())
+        if old and flaky:
+            flaky = self._not_only_a_first_run(flaky, old, reruns)
         refused = {test.id for test in done.program.records if self._was_refused(test)}
-        for seen in reruns.with_the_base(failed, beside=earlier if flaky != failed else ()):
+        for seen in judged:
             if seen in flaky:
                 self._count([seen], Outcome.FLAKY)
             elif seen.breaks_on_base:
@@ -128,6 +131,17 @@ class Tally:
         again = self._runner.once(choice, traced=False)
         passed = [seen.key for seen in again.program.tests if seen.passed]
         return [seen for seen in failed if any(names.is_test_in(t, seen.key) for t in passed)]
+
+    def _not_only_a_first_run(
+        self, flaky: Sequence[Observation], old: Rerun, reruns: Reruns
+    ) -> list[Observation]:
+        """Without those that passed on what their own first run had left, such as a folder.
+
+        Such a test fails in each new sandbox, where the base passes it.
+        """
+        suspects = [seen.key for seen in flaky if old.passes(seen.key)]
+        anew = reruns.on({}, suspects) if suspects else None
+        return [seen for seen in flaky if not (anew and anew.fails(seen.key))]
 
     def _was_refused(self, test: Tested) -> bool:
         return any(test.began <= each.at <= test.ended for each in self._side.refusals)
