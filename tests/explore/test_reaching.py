@@ -1,5 +1,7 @@
 """The search finds requests that no plain link or form leads to."""
 
+import shlex
+
 import pytest
 
 from tests.scratch import VERIFIED
@@ -118,12 +120,12 @@ OWN_TOKEN = """
 
     @app.before_request
     def check():
-        if request.method != "GET" and request.headers.get("CSRF-Token") != "n0nce":
+        if request.method != "GET" and request.headers.get("CSRF-Token") != "n0nce" * 4:
             abort(403)
 
     @app.get("/desk")
     def desk():
-        return render_template("admin/desk.html", nonce="n0nce")
+        return render_template("admin/desk.html", nonce="n0nce" * 4)
 
     @app.patch("/api/state")
     def state():
@@ -134,9 +136,26 @@ OWN_TOKEN = """
 """
 
 
-def test_a_write_gets_the_token_of_an_apps_own_csrf_check(project):
-    form = '<input type="hidden" name="nonce" value="{{ nonce }}">'
-    run = site(project.write({"themes/admin/templates/desk.html": form}), OWN_TOKEN)
+@pytest.mark.parametrize(
+    "page",
+    [
+        '<input type="hidden" name="nonce" value="{{ nonce }}">',
+        '<meta name="csrf-token" content="{{ nonce }}">',
+        """<script>window.init = {'csrfNonce': "{{ nonce }}"}</script>""",
+    ],
+)
+def test_a_write_gets_the_token_of_an_apps_own_csrf_check(project, page):
+    run = site(project.write({"themes/admin/templates/desk.html": page}), OWN_TOKEN)
     (request,) = run.freshcheck("diff", "--json").json["requests"]
     assert "CSRF-Token: ${hidden}" in request["probe"]
     assert project.probe(*request["probe"][2:]).verdict == VERIFIED
+
+
+def test_the_request_to_fill_in_is_the_one_that_came_closest(project):
+    page = '<meta name="csrf-token" content="{{ nonce }}">'
+    app = OWN_TOKEN.replace('== "closed"', '== "desolc"[::-1]')
+    site(project.write({"themes/admin/templates/desk.html": page}), app).freshcheck("diff")
+    step = project.freshcheck("proof", "--json").json["next"]
+    words = shlex.split(step.partition("fill in `freshcheck probe ")[2].partition(" --expect")[0])
+    words[words.index("--data-json") + 1] = '{"type": "closed"}'
+    assert project.probe(*words, "-e", '$.state == "new"').verdict == VERIFIED

@@ -38,9 +38,13 @@ MADE_UP_TOKEN = "x" * 32
 CSRF_HEADER = "X-CSRFToken"
 
 
-def with_csrf_token(field: str, header: str = CSRF_HEADER) -> Keys:
-    """Sends the token in that field of the candidate's `page`, as a script does."""
-    return ("capture", f"hidden=css [name={field}] @value"), ("headers", f"{header}: ${{hidden}}")
+def with_csrf_token(subject: str, header: str = CSRF_HEADER) -> Keys:
+    """Sends the token that `subject` finds in the candidate's `page`, as a script does."""
+    return ("capture", f"hidden={subject}"), ("headers", f"{header}: ${{hidden}}")
+
+
+def without_csrf_token(keys: Keys) -> Keys:
+    return tuple((key, text) for key, text in keys if key != "capture" and "${hidden}" not in text)
 
 
 class Source(enum.IntEnum):

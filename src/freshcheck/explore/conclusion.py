@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -209,11 +210,19 @@ class Conclusion:
         with Searches.editing(self.run.config.root) as searches:
             for place in self.search.wanted.places:
                 step = self.redactor.text(misses.way_further(place, given))
-                searches.note_search(place, misses.request_to_fill_in(place), step)
+                searches.note_search(place, self._request_to_fill_in(place, misses), step)
             for request in (each for each in reversed(result.requests) if each.probe):
                 path = request.path if request.method == "GET" else ""
                 for place in request.proves:
                     searches.note_probe(place, path, request.probe)
+
+    def _request_to_fill_in(self, place: Place, misses: Misses) -> str:
+        """The one that came closest, with its token and its body, or else the nearest route."""
+        candidate = self.search.closest_to(place)
+        if candidate is None:
+            return misses.request_to_fill_in(place)
+        words = (*self._words(candidate), *self._login_flag(candidate))
+        return shlex.join((*words, "--sandbox") if candidate.writes else words)
 
     def _sending(self, compared: Compared) -> list[str]:
         """The arguments of a probe that send the request as it was sent here."""

@@ -78,7 +78,7 @@ class Frontier:
         login: str,
     ) -> None:
         self.parameters, self._sources = sources.parameters, sources
-        self.csrf_page = self.csrf_field = ""  # one that has a CSRF token, and the field with it
+        self.csrf_page = self.csrf_token = ""  # one that has a CSRF token, and what captures it
         self.held_back: dict[str, str] = {}  # the reason, by the request's name
         self._table, self._leads, self._may_write = table, sources.leads, may_write
         self._reason_not_to_send = reason_not_to_send
@@ -263,7 +263,7 @@ class Frontier:
         if route is None or not (is_likely or group.method == "GET"):
             return
         paths = self.parameters.paths(route, inputs.values[:5], may_guess=is_likely)
-        token = with_csrf_token(self.csrf_field, self._csrf_header) if self.csrf_page else ()
+        token = with_csrf_token(self.csrf_token, self._csrf_header) if self.csrf_page else ()
         # Once a write has found its row, another row would take the same course.
         for path in [group.worked] if group.worked and group.method != "GET" else paths:
             if group.method == "GET":

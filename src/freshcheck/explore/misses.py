@@ -17,6 +17,7 @@ from .search import NOT_READ, Search
 from .sender import Sender
 
 _SANDBOX = "try --sandbox"
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Misses:
             return f"{read} answers as it did; probe what depends on it, or waive it"
         if entered:
             return "; ".join(
-                filter(None, (f"{entered} runs it, but not its changed lines", sandbox))
+                filter(None, (f"{entered.name} runs it, but not its changed lines", sandbox))
             )
         for name, why in (search.frontier.held_back | search.unanswered).items():
             if self.table.route_of(*name.split(" ", 1)) in routes:
@@ -91,9 +92,11 @@ class Misses:
     def request_to_fill_in(self, place: Place) -> str:
         """The arguments of a probe for the nearest route. Empty if none leads to the place."""
         for route in self.search.nearest[place.id][:1]:
-            words = [route.pattern]
-            if route.methods and "GET" not in route.methods:
-                words += ["-X", route.methods[0], "--sandbox"]
+            words, method = [route.pattern], place.name.rpartition(".")[2].upper()
+            if method not in (route.methods or _METHODS):  # as a view's class names its own
+                method = "GET" if "GET" in (route.methods or _METHODS) else route.methods[0]
+            if method != "GET":
+                words += ["-X", method, "--sandbox"]
             return shlex.join(words + ["--as", self.sender.main] * self.has_login)
         return ""
 

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlencode
 from .. import redaction
 from ..client.response import Response
 from ..errors import UnreachableError, UsageError
-from .candidate import DJANGO_TOKEN_FIELD, Candidate, Keys, with_csrf_token, without_credentials
+from .candidate import DJANGO_TOKEN_FIELD, Candidate, Keys, without_credentials, without_csrf_token
 from .pages import made_up_token
 from .sender import Sender
 
@@ -36,10 +36,7 @@ def without_its_page(sender: Sender, candidate: Candidate) -> Candidate:
 def _direct_keys(sender: Sender, candidate: Candidate, page: Response) -> Keys | None:
     step, token = sender.steps(candidate)[-1], made_up_token(page)
     if step.submission is None:
-        own = tuple(
-            pair for pair in candidate.keys if pair not in with_csrf_token(DJANGO_TOKEN_FIELD)
-        )
-        return (*token, *own) if token else None
+        return (*token, *without_csrf_token(candidate.keys)) if token else None
     request = step.submission.request(page, step.request)
     if request.header("Content-Type") != "application/x-www-form-urlencoded":
         return None

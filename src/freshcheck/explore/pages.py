@@ -29,7 +29,8 @@ _HTMX = 100  # elements of one method, in one answer
 _CHOICES = 4  # further ways to fill in one form
 _NO_HINTS = Hints()
 _LINK_ATTRIBUTE = re.compile(r"href|src|hx-get|data-[\w-]*(url|href|src)")
-_CSRF_FIELD = re.compile(r"(?i)\w*[cx]srf\w*|nonce")
+_CSRF_FIELD = re.compile(r"(?i)[\w-]*[cx]srf[\w-]*|nonce")
+_CSRF_IN_A_SCRIPT = r"(?i)[cx]srf[\w-]*\W? ?[:=] ?\W([\w.+/=-]{16,})"
 _BY_TYPE = {
     "email": "someone@example.com",
     "url": "https://example.com/",
@@ -180,8 +181,8 @@ class Page:
         if query:
             yield Candidate("GET", f"{target.partition('?')[0]}?{query}", source=Source.LINK)
         if query and "method" not in form.attributes:
-            field = self.csrf_field
-            keys, page = (with_csrf_token(field), self._path) if field else ((), "")
+            token = self.csrf_token
+            keys, page = (with_csrf_token(token), self._path) if token else ((), "")
             yield Candidate("POST", target, (*keys, ("data_raw", query)), page, Source.LINK)
 
     def _ways_to_submit(
@@ -202,10 +203,15 @@ class Page:
         return css.is_selector(selector) and len(self._document.css(selector)) == 1
 
     @cached_property
-    def csrf_field(self) -> str:
-        """The name of the hidden field with a CSRF token, if the page has one."""
-        names = (each.attributes["name"] or "" for each in self._document.css("input[name][value]"))
-        return next(filter(_CSRF_FIELD.fullmatch, names), "")
+    def csrf_token(self) -> str:
+        """What would capture the page's CSRF token: from a field, a meta tag or a script."""
+        for tag, attribute in (("input", "value"), ("meta", "content")):
+            for node in self._document.css(f"{tag}[name][{attribute}]"):
+                if _CSRF_FIELD.fullmatch(node.attributes["name"] or ""):
+                    return f"css [name={node.attributes['name']}] @{attribute}"
+        if self._response.is_html and re.search(_CSRF_IN_A_SCRIPT, self._response.text[:_LARGEST]):
+            return f"body matches {json.dumps(_CSRF_IN_A_SCRIPT)}"
+        return ""
 
 
 def made_up_token(page: Response) -> Keys:

@@ -88,7 +88,7 @@ class Search:
             self.frontier.add(candidate)
         self.findings: list[Finding] = []
         self.refusals = Refusals()
-        self.entered: dict[str, str] = {}  # by a place's id, a request that missed its changes
+        self.entered: dict[str, Candidate] = {}  # by a place's id, one that missed its changes
         self.unanswered: dict[str, str] = {}  # the reason, by the request's name
         self.stopped = ""  # why, if places were missing and there were candidates left
         self.cut_short: dict[str, str] = {}  # why the wider search did not go on, by its next step
@@ -238,6 +238,11 @@ class Search:
 
     def _findings_of(self, place: Place) -> list[Finding]:
         return [finding for finding in self.findings if place in finding.places]
+
+    def closest_to(self, place: Place) -> Candidate | None:
+        """A request that ran the place's function, whichever of its lines."""
+        found = (each.candidate for each in self._findings_of(place) if each.original is None)
+        return next(found, self.entered.get(place.id))
 
     def _suspects_of(self, place: Place) -> list[tuple[Route | None, int]]:
         """The route and the status of each request that may have used it unseen."""
@@ -414,9 +419,9 @@ class Search:
                 finding.places.append(place)
             elif rules.entered(place, seen):
                 if has_found_its_row:
-                    self.entered[place.id] = candidate.name
+                    self.entered[place.id] = candidate
                 elif not wanted_by(answer.response):
-                    self.entered.setdefault(place.id, candidate.name)
+                    self.entered.setdefault(place.id, candidate)
                 earlier = [each for each in self.findings if place in each.trimmed]
                 is_new = has_found_its_row or not any(each.was_turned_away for each in earlier)
                 has_room = is_new and len(earlier) < _TRIMMED_OF_A_PLACE
@@ -483,8 +488,8 @@ class Search:
         uploads = self._uploads if self._sender.may_write else None
         for offered in (*page.forms(self.hints, uploads), *page.htmx_requests()):
             frontier.add(offered)
-        if page.csrf_field and not frontier.csrf_page:
-            frontier.csrf_page, frontier.csrf_field = candidate.path, page.csrf_field
+        if not frontier.csrf_page and page.csrf_token:
+            frontier.csrf_page, frontier.csrf_token = candidate.path, page.csrf_token
         if page.is_readable and response.is_json:
             route = self._table.route_of("GET", candidate.path)
             pattern = route.pattern if route else candidate.path.partition("?")[0]
