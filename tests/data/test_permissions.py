@@ -9,7 +9,7 @@ import pytest
 from freshcheck.config import Config
 from freshcheck.data.permissions import Allowed, Permissions, Refusal, RefusedError
 from freshcheck.errors import UsageError
-from freshcheck.services.host.seccomp import Connection, Signal, Write
+from freshcheck.services.host.seccomp import Connection, FileWrite, Signal
 from tests.scratch import free_port
 
 ROOT, COPY = Path("/srv/code/shop"), Path("/srv/copies/shop")
@@ -80,10 +80,10 @@ def test_a_datagram(entries, host, port, entry):
 
 def test_a_write_that_the_app_does_without_anyway_is_not_reported(monkeypatch):
     permissions = allowing()
-    assert permissions.decide(Write("/srv/lib/__pycache__/a.pyc", "change")) == errno.EACCES
-    assert permissions.decide(Write("/var/lib/libuuid/clock.txt", "change")) == errno.EACCES
+    assert permissions.decide(FileWrite("/srv/lib/__pycache__/a.pyc", "change")) == errno.EACCES
+    assert permissions.decide(FileWrite("/var/lib/libuuid/clock.txt", "change")) == errno.EACCES
     monkeypatch.setattr(os, "access", lambda path, mode: False)
-    assert permissions.decide(Write("/var/log/shop/a.log", "change")) == errno.EACCES
+    assert permissions.decide(FileWrite("/var/log/shop/a.log", "change")) == errno.EACCES
     assert permissions.refusals == []
 
 

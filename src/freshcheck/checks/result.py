@@ -75,12 +75,14 @@ class CheckResult(ProbeResult):
         own = {"checks": [each.to_json() for each in self.checks], "differences": self.differences}
         return super().to_json() | own
 
-    def cases(self) -> Iterator[junit.Case]:
+    def cases(self) -> Iterator[junit.JunitCase]:
         yield junit.verdict_case(self, "check")
         for each in self.checks:
             state = _CASE_STATES.get(each.verdict, junit.CaseState.ERROR)
             details = "\n".join((*each.problems, each.log))
-            yield junit.Case("check", each.name, state, each.problems[0], details, each.seconds)
+            yield junit.JunitCase(
+                "check", each.name, state, each.problems[0], details, each.seconds
+            )
         if self.differences:
             yield junit.judged("check", "the second run agrees", self.differences)
 

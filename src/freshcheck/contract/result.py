@@ -140,7 +140,7 @@ class ContractResult(ProbeResult):
             "next": advice,
         }
 
-    def cases(self) -> Iterator[junit.Case]:
+    def cases(self) -> Iterator[junit.JunitCase]:
         yield junit.verdict_case(self, "contract")
         # What old code answered neither passes nor fails.
         void = self.verdict is Verdict.STALE or self.ground in (Ground.UNKNOWN, Ground.MOVED)
@@ -149,17 +149,17 @@ class ContractResult(ProbeResult):
                 replace(case, state=junit.CaseState.SKIPPED, message=self.summary) if void else case
             )
 
-    def _findings(self) -> Iterator[junit.Case]:
+    def _findings(self) -> Iterator[junit.JunitCase]:
         for each in self.operations:
             name = each.check or each.request
             if each.outcome == "refused":
-                yield junit.Case(each.operation, name, junit.CaseState.SKIPPED, each.note)
+                yield junit.JunitCase(each.operation, name, junit.CaseState.SKIPPED, each.note)
             else:
                 problems = [str(violation) for violation in each.violations]
                 yield junit.judged(each.operation, name, problems, each.seconds)
         for skip in self.skipped:
             name = skip.check or skip.operation
-            yield junit.Case(skip.operation, name, junit.CaseState.SKIPPED, skip.reason)
+            yield junit.JunitCase(skip.operation, name, junit.CaseState.SKIPPED, skip.reason)
         if self.published:
             yield junit.judged("contract", "drift", [each.as_drift() for each in self.drift])
         if self.base and not self.breaking_allowed:

@@ -45,7 +45,7 @@ _SERVER = """
 
 
 @dataclass(frozen=True)
-class Login:
+class MysqlLogin:
     """How the app reaches its server: by `socket`, else by `host`, else by the default socket."""
 
     user: str
@@ -67,7 +67,7 @@ class Database:
 
 
 @dataclass(frozen=True)
-class Survey:
+class MysqlSurvey:
     """What one login sees of a server. `identity` is the same by whatever address it is reached."""
 
     identity: tuple[str, str]
@@ -104,26 +104,28 @@ class Programs:
         )
 
 
-class Client:
+class MysqlClient:
     """Runs the client programs with one login. Its password is never on a command line."""
 
-    def __init__(self, login: Login, programs: Programs) -> None:
+    def __init__(self, login: MysqlLogin, programs: Programs) -> None:
         self._login, self._programs = login, programs
 
     @classmethod
-    def of_any_kind(cls, login: Login, env: Mapping[str, str]) -> Client:
+    def of_any_kind(cls, login: MysqlLogin, env: Mapping[str, str]) -> MysqlClient:
         """Either kind of client can ask a server what kind it is."""
         mysql = Programs(is_mariadb=False, env=env)
         return cls(login, mysql if mysql.find("client") else Programs(is_mariadb=True, env=env))
 
-    def survey(self) -> Survey:
+    def survey(self) -> MysqlSurvey:
         version, host, folder, converted = json.loads(self.rows(_SERVER)[0])
         databases = {}
         for row in self.rows(_DATABASES):
             name, character_set, collation, size = json.loads(row)
             databases[name] = Database(character_set, collation, int(size))
         settings = dict(row.partition("\t")[::2] for row in self.rows(_SETTINGS))
-        return Survey((host, folder), "MariaDB" in version, bool(converted), settings, databases)
+        return MysqlSurvey(
+            (host, folder), "MariaDB" in version, bool(converted), settings, databases
+        )
 
     def rows(self, sql: str) -> list[str]:
         with tempfile.TemporaryFile() as output:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from . import mysql_server
-from .mysql import Client, Login
+from .mysql import MysqlClient, MysqlLogin
 from .mysql_snapshots import Snapshots
 
 _WRITES = """
@@ -26,12 +26,12 @@ class MysqlSide:
         self._snapshots, self._root, self._folder = snapshots, root, folder
         self._storage = storage
         self._sockets: dict[Path, Path] = {}  # by the snapshot's folder
-        self._clients: list[Client] = []
+        self._clients: list[MysqlClient] = []
         self._cleanup = contextlib.ExitStack()
 
     def connect(self, database: str, **given: Any) -> dict[str, str]:
         """Answer a driver that is about to connect: the socket, and the user to log in as."""
-        snapshot = self._snapshots.holding(Login(**given), database)
+        snapshot = self._snapshots.holding(MysqlLogin(**given), database)
         if snapshot.folder not in self._sockets:
             data = Path(tempfile.mkdtemp(prefix="my", dir=self._storage))
             self._cleanup.callback(shutil.rmtree, data, ignore_errors=True)
@@ -40,8 +40,8 @@ class MysqlSide:
             server = mysql_server.running(snapshot.programs, self._root, data, address, settings)
             self._cleanup.enter_context(server)
             self._sockets[snapshot.folder] = address
-            login = Login(snapshot.user, socket=str(address))
-            self._clients.append(Client(login, snapshot.programs))
+            login = MysqlLogin(snapshot.user, socket=str(address))
+            self._clients.append(MysqlClient(login, snapshot.programs))
         return {"socket": str(self._sockets[snapshot.folder]), "user": snapshot.user}
 
     def writes(self) -> int:

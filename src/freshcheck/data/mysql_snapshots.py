@@ -15,7 +15,7 @@ from ..errors import UsageError
 from ..services import commands
 from . import mysql_server
 from .limits import require_small
-from .mysql import Client, Login, Programs, Survey
+from .mysql import MysqlClient, MysqlLogin, MysqlSurvey, Programs
 
 # A query may name any database that the login sees, so the small ones are copied along.
 _OTHERS_BYTES = 50_000_000
@@ -33,7 +33,7 @@ class Snapshot:
     folder: Path
     user: str
     databases: frozenset[str]
-    source: Survey
+    source: MysqlSurvey
     programs: Programs
 
 
@@ -43,15 +43,15 @@ class Snapshots:
     def __init__(self, config: Config, folder: Path, storage: Path, *, empty: bool) -> None:
         self._config, self._storage, self._empty = config, storage, empty
         self._address = folder / "mysql.sock"
-        self._surveys: dict[Login, Survey] = {}
+        self._surveys: dict[MysqlLogin, MysqlSurvey] = {}
         self._made: list[Snapshot] = []
         self.copied_at = 0.0
 
-    def holding(self, login: Login, database: str) -> Snapshot:
+    def holding(self, login: MysqlLogin, database: str) -> Snapshot:
         """The snapshot with this database. For one that the source lacks, the server's first."""
         env = commands.environment(self._config)
         if login not in self._surveys:
-            self._surveys[login] = Client.of_any_kind(login, env).survey()
+            self._surveys[login] = MysqlClient.of_any_kind(login, env).survey()
         source = self._surveys[login]
         for each in self._made:
             is_enough = database in each.databases or database not in source.databases
@@ -66,14 +66,16 @@ class Snapshots:
         self._surveys.clear()
         self._made.clear()
 
-    def _make(self, login: Login, database: str, source: Survey, programs: Programs) -> Snapshot:
+    def _make(
+        self, login: MysqlLogin, database: str, source: MysqlSurvey, programs: Programs
+    ) -> Snapshot:
         programs.require("server")
         folder = self._storage / f"mysql-{os.urandom(4).hex()}"
         with tempfile.TemporaryFile(dir=folder.parent) as script:
             if self._empty:
                 names = _write_empty(script, source, database)
             else:
-                names = self._dump(script, Client(login, programs), source, database)
+                names = self._dump(script, MysqlClient(login, programs), source, database)
             if source.knows_time_zones:  # Django needs them to group by date
                 script.write(b"use mysql;\n" + _time_zones(programs))
             script.seek(0)
@@ -81,11 +83,15 @@ class Snapshots:
             where = (self._config.root, folder, self._address)
             with mysql_server.running(programs, *where, source.settings, is_being_filled=True):
                 _fill(
-                    Client(Login("root", socket=str(self._address)), programs), script, login.user
+                    MysqlClient(MysqlLogin("root", socket=str(self._address)), programs),
+                    script,
+                    login.user,
                 )
         return Snapshot(folder, login.user, frozenset(names), source, programs)
 
-    def _dump(self, script: IO[bytes], client: Client, source: Survey, database: str) -> list[str]:
+    def _dump(
+        self, script: IO[bytes], client: MysqlClient, source: MysqlSurvey, database: str
+    ) -> list[str]:
         """Returns the names of the databases that it wrote."""
         sizes = {name: each.size for name, each in source.databases.items()}
         needed = [database] if database in sizes else []
@@ -111,7 +117,7 @@ class Snapshots:
         return needed
 
 
-def _write_empty(script: IO[bytes], source: Survey, database: str) -> list[str]:
+def _write_empty(script: IO[bytes], source: MysqlSurvey, database: str) -> list[str]:
     for name, each in source.databases.items():
         options = f"character set {each.character_set} collate {each.collation}"
         script.write(f"create database {_quoted(name)} {options};\n".encode())
@@ -125,7 +131,7 @@ def _time_zones(programs: Programs) -> bytes:
     return subprocess.run(command, capture_output=True).stdout
 
 
-def _fill(client: Client, script: IO[bytes], user: str) -> None:
+def _fill(client: MysqlClient, script: IO[bytes], user: str) -> None:
     """Load the script. Then leave accounts that may do anything to a database, and nothing else.
 
     So the server itself refuses to write a file, to change its settings and to follow another.

@@ -24,7 +24,7 @@ from ..config import Config
 from ..errors import UsageError
 from ..protocol import ENV_SANDBOX, ticks
 from ..services.host import linux, ports, processes
-from ..services.host.seccomp import Attempt, Signal, Write
+from ..services.host.seccomp import Attempt, FileWrite, Signal
 from ..system import hosts
 from . import shared_memory
 
@@ -233,7 +233,7 @@ class Permissions:
     def decide(self, attempt: Attempt) -> int:
         """For the kernel: 0, or the error number."""
         try:
-            if isinstance(attempt, Write):
+            if isinstance(attempt, FileWrite):
                 self.require_write(*attempt)
             elif isinstance(attempt, Signal):
                 self.require_signal(attempt.pid)

@@ -11,7 +11,7 @@ from ..config import Config
 from ..errors import UsageError
 from . import apps, runners, start_lines
 from .apps import App
-from .runners import Runner
+from .runners import Launcher
 
 EXAMPLE = '--command "uvicorn app:app --port {port}"'
 
@@ -19,7 +19,7 @@ EXAMPLE = '--command "uvicorn app:app --port {port}"'
 @dataclass(frozen=True)
 class Choice:
     app: App
-    runner: Runner
+    runner: Launcher
     command: str
     others: tuple[App, ...] = ()
 
@@ -69,7 +69,7 @@ def in_home(app: App, command: str) -> str:
     return f"cd {shlex.quote(str(app.home))} && {command}" if app.home.parts else command
 
 
-def _own_way(root: Path, app: App, runner: Runner) -> str | None:
+def _own_way(root: Path, app: App, runner: Launcher) -> str | None:
     """The project's own command, since it may set variables or options that the app needs."""
     home = root / app.home
     for line in start_lines.find(home):
@@ -87,7 +87,7 @@ def _own_way(root: Path, app: App, runner: Runner) -> str | None:
     return start_lines.on_our_port(f"fastapi dev {located} {named}", runner.prefix)
 
 
-def _serve(app: App, runner: Runner) -> str:
+def _serve(app: App, runner: Launcher) -> str:
     """The command that serves the app. It has no reloader, as a probe does the restarting."""
     if app.framework == "Django":
         return f"{runner.python()} manage.py runserver 127.0.0.1:{{port}} --noreload"

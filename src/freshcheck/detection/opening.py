@@ -13,7 +13,7 @@ from ..config import Config
 from ..system import disk
 from . import apps, routes, syntax
 from .apps import App
-from .routes import Route
+from .routes import DeclaredRoute
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _decorated(root: Path, app: App, paths: list[str]) -> Iterator[Opening]:
         yield Opening("/openapi.json", "$.openapi exists")
 
 
-def _of_only_group(root: Path, paths: list[str], calls: list[ast.Call]) -> list[Route]:
+def _of_only_group(root: Path, paths: list[str], calls: list[ast.Call]) -> list[DeclaredRoute]:
     """With several blueprints or routers, only running the app tells which goes where."""
     joins = [c for c in calls if syntax.called(c) in ("register_blueprint", "include_router")]
     if len(joins) != 1 or joins[0].keywords:
@@ -83,7 +83,7 @@ def _of_only_group(root: Path, paths: list[str], calls: list[ast.Call]) -> list[
     return [] if more or guarded or len({route.owner for route in found}) > 1 else found
 
 
-def _constant_answer(route: Route) -> str | None:
+def _constant_answer(route: DeclaredRoute) -> str | None:
     """An expectation for a handler that only returns a literal."""
     handler = route.handler
     body = handler.body[bool(ast.get_docstring(handler)) :]

@@ -13,7 +13,7 @@ _GROUPS = ("Blueprint", "APIRouter")
 
 
 @dataclass(frozen=True)
-class Route:
+class DeclaredRoute:
     method: str
     path: str
     prefix: str  # its blueprint's or router's own; registering it may add or put another
@@ -26,7 +26,7 @@ class Route:
         return self.prefix.rstrip("/") + self.path or "/"
 
 
-def declared(tree: ast.Module) -> Iterator[Route]:
+def declared(tree: ast.Module) -> Iterator[DeclaredRoute]:
     nodes = list(ast.walk(tree))
     groups = {
         name: syntax.keyword(value, "url_prefix", "prefix") or ast.Constant("")
@@ -40,7 +40,7 @@ def declared(tree: ast.Module) -> Iterator[Route]:
             owner, path, method = ast.unparse(call.func.value), syntax.text(call.args[0]), _of(call)
             prefix = syntax.text(groups[owner]) if owner in groups else ""
             if method and prefix is not None and path is not None and path[:1] in ("/", ""):
-                yield Route(method, path, prefix, owner in groups, owner, handler)
+                yield DeclaredRoute(method, path, prefix, owner in groups, owner, handler)
 
 
 def _of(call: ast.Call) -> str | None:

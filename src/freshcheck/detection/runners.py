@@ -23,7 +23,7 @@ _PIN = r"""(?:\[.*\])?(?: *[=~]= *|"\nversion = ")(\d+)\.(\d+)"""
 
 
 @dataclass(frozen=True)
-class Runner:
+class Launcher:
     name: str  # for people
     prefix: str  # goes straight before a program's name
     folder: Path
@@ -62,20 +62,20 @@ class Runner:
         return found is not None and (int(found[1]), int(found[2])) < version
 
 
-def find(root: Path, home: Path) -> Runner:
+def find(root: Path, home: Path) -> Launcher:
     """For commands that run in `home`. A workspace keeps its lock further up."""
     folders = [folder for folder in (home, *home.parents) if folder.is_relative_to(root)]
     for folder in folders:
         environment = _environment(folder)
         if tool := _tool(folder):
-            return Runner(tool, f"{tool} run ", folder, environment)
+            return Launcher(tool, f"{tool} run ", folder, environment)
         if environment:
             # freshcheck puts the root's usual ones on the path of every command that it runs.
             on_path = folder == root and environment.name in (".venv", "venv")
             programs = shlex.quote(os.path.relpath(environment / "bin", home))
             name = f"the virtual environment {environment.relative_to(root)}"
-            return Runner(name, "" if on_path else f"{programs}/", folder, environment)
-    return Runner("the programs on PATH", "", home)
+            return Launcher(name, "" if on_path else f"{programs}/", folder, environment)
+    return Launcher("the programs on PATH", "", home)
 
 
 def _tool(folder: Path) -> str | None:

@@ -35,7 +35,7 @@ _LASTING = (
 
 
 @dataclass(frozen=True)
-class Finding:
+class Complaint:
     kind: str
     path: str  # the file, variable or check that it is about
     reason: str
@@ -44,7 +44,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    findings: tuple[Finding, ...]
+    findings: tuple[Complaint, ...]
     reloader: str | None = None
     notes: tuple[str, ...] = ()
 
@@ -81,10 +81,10 @@ def diagnose(config: Config, *, timeout: float = 30) -> Diagnosis:
     try:
         found = _examine(config, timeout, may_boot=not any(f.kind == "command" for f in lacking))
     except StrangerError as error:
-        found = Diagnosis((Finding("stranger", config.url or "", str(error), error.next),))
+        found = Diagnosis((Complaint("stranger", config.url or "", str(error), error.next),))
     except UnreachableError as error:
         reason = "\n".join((str(error), *error.log.splitlines()[-3:]))
-        found = Diagnosis((*_packages(config, None), Finding("boot", "", reason, error.next)))
+        found = Diagnosis((*_packages(config, None), Complaint("boot", "", reason, error.next)))
     text = load_redactor(config).text
     findings = (
         replace(f, reason=text(f.reason)) for f in dict.fromkeys((*lacking, *found.findings))
@@ -107,13 +107,13 @@ def _examine(config: Config, timeout: float, *, may_boot: bool) -> Diagnosis:
     return replace(found, notes=(*found.notes, note))
 
 
-def _workers(config: Config) -> Iterator[Finding]:
+def _workers(config: Config) -> Iterator[Complaint]:
     for each in survey.everything(config):
         if each.pid is None:
-            yield Finding("service", each.name, "is not running", "Run `freshcheck up`.")
+            yield Complaint("service", each.name, "is not running", "Run `freshcheck up`.")
         for fault in each.faults[:1]:
             fix = freshness.remedy(config, fault) or "Run `freshcheck up`."
-            yield Finding("service", each.name, f"{fault.path}: {fault.reason}", fix)
+            yield Complaint("service", each.name, f"{fault.path}: {fault.reason}", fix)
 
 
 def _of_server(config: Config, server: Server) -> Diagnosis:
@@ -136,26 +136,26 @@ def _of_server(config: Config, server: Server) -> Diagnosis:
         return Diagnosis(tuple(findings), None, (*notes, note))
     if reloader.preloads:
         reason = "with --preload, --reload starts new workers from the old code"
-        findings.append(Finding("preload", "", reason, "Drop --preload."))
-    findings += [Finding("unwatched", **vars(gap)) for gap in reloaders.gaps(reloader)]
+        findings.append(Complaint("preload", "", reason, "Drop --preload."))
+    findings += [Complaint("unwatched", **vars(gap)) for gap in reloaders.gaps(reloader)]
     return Diagnosis(tuple(findings), reloader.name, notes)
 
 
-def _finding(config: Config, fault: Fault) -> Finding:
-    return Finding(fault.cause.value, fault.path, fault.reason, freshness.remedy(config, fault))
+def _finding(config: Config, fault: Fault) -> Complaint:
+    return Complaint(fault.cause.value, fault.path, fault.reason, freshness.remedy(config, fault))
 
 
-def _migrations(config: Config) -> Iterator[Finding]:
+def _migrations(config: Config) -> Iterator[Complaint]:
     """One finding for each database, since a new clone lacks hundreds and one command mends all."""
     paths: dict[tuple[str, str], list[str]] = {}
     for problem in unapplied_migrations(config):
         paths.setdefault((problem.reason, problem.next), []).append(problem.path)
     for (reason, fix), (first, *others) in paths.items():
         more = f", along with {len(others)} more" if others else ""
-        yield Finding("migration", first, reason + more, fix)
+        yield Complaint("migration", first, reason + more, fix)
 
 
-def _catalogs(config: Config) -> Iterator[Finding]:
+def _catalogs(config: Config) -> Iterator[Complaint]:
     """Check every compiled catalog, since an app loads a language only on demand."""
     for path in walk.app_tree(str(config.root), Patterns(config.ignore)).files:
         if not path.endswith(".po"):
@@ -165,7 +165,7 @@ def _catalogs(config: Config) -> Iterator[Finding]:
             yield _finding(config, Fault(path, State.STALE, Cause.UNBUILT, catalogs.REASON))
 
 
-def _packages(config: Config, report: Report | None) -> Iterator[Finding]:
+def _packages(config: Config, report: Report | None) -> Iterator[Complaint]:
     if config.restart_command and not (report and report.root == str(config.root)):
         return  # its packages are in a container
     if report and report.import_path:
@@ -190,9 +190,9 @@ def _reloader(report: Report) -> reloaders.Reloader | None:
     return reloaders.identify(report, *started)
 
 
-def _programs(config: Config, checks: list[Check]) -> Iterator[Finding]:
+def _programs(config: Config, checks: list[Check]) -> Iterator[Complaint]:
     if not config.command and not config.restart_command:
-        yield Finding("command", "command", "is not set", "Run `freshcheck init`.")
+        yield Complaint("command", "command", "is not set", "Run `freshcheck init`.")
     named = {key: getattr(config, key) for key in ("command", "build", "reset", "restart_command")}
     named |= {f"check {check.name}": check.run for check in checks}
     named |= {f"service {name}": command for name, command in config.service_commands.items()}
@@ -202,20 +202,20 @@ def _programs(config: Config, checks: list[Check]) -> Iterator[Finding]:
                 commands.require_program(command, config.root, commands.environment(config))
         except UsageError as error:
             kind = "command" if name.split()[0] in ("command", "build", "service") else "program"
-            yield Finding(kind, name.replace("_", "-"), str(error), error.next)
+            yield Complaint(kind, name.replace("_", "-"), str(error), error.next)
 
 
-def _variables(config: Config, checks: list[Check]) -> Iterator[Finding]:
+def _variables(config: Config, checks: list[Check]) -> Iterator[Complaint]:
     """The server may load .env for itself. A check's variables must be exported."""
     in_files = envfiles.keys_in(str(config.root))
     wanted = {name: "the `env` setting" for name in config.env if name not in in_files}
     wanted |= {name: f"the check {check.name}" for check in checks for name in check.variables}
     for name, user in wanted.items():
         if name not in config.environ:
-            yield Finding("variable", name, f"is not set, and {user} needs it", f"Export {name}.")
+            yield Complaint("variable", name, f"is not set, and {user} needs it", f"Export {name}.")
 
 
-def _runtimes(config: Config) -> Iterator[Finding]:
+def _runtimes(config: Config) -> Iterator[Complaint]:
     for file, runtime, wanted in runtimes.declared(config.root):
         if runtime == "Node":
             found = inventory.node_version()
@@ -226,11 +226,11 @@ def _runtimes(config: Config) -> Iterator[Finding]:
         if not (found and runtimes.satisfies(found, wanted)):
             has = f"this is {found}" if found else "there is none"
             reason = f"asks for {runtime} {wanted}, and {has}"
-            yield Finding("runtime", file, reason, f"Install {runtime} {wanted}, and use it.")
+            yield Complaint("runtime", file, reason, f"Install {runtime} {wanted}, and use it.")
 
 
-def _services(config: Config, checks: list[Check]) -> Iterator[Finding]:
+def _services(config: Config, checks: list[Check]) -> Iterator[Complaint]:
     for check in checks:
         if check.ready and not (check.run or check.unsafe) and not tasks.is_ready(config, check):
             reason = f"is a service that does not pass its test, {commands.text(check.ready)}"
-            yield Finding("service", check.name, reason, f"Start {check.name}.")
+            yield Complaint("service", check.name, reason, f"Start {check.name}.")

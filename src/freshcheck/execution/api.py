@@ -18,7 +18,7 @@ from ..services.host import ports, processes
 from ..services.server_options import Restart, ServerOptions
 from ..services.state.monitor import REPLACED
 from ..verify import advice, programs, reruns
-from ..verify.result import Side, result_of_error
+from ..verify.result import Answered, result_of_error
 from ..verify.run import Run
 from ..verify.scenario import Demands
 from . import tool
@@ -114,8 +114,8 @@ def _conclude(run: Run, code: int | None, line: str, redactor: redaction.Redacto
         result,
         summary=summary,
         next=step,
-        before=Side(None, run.first_stamp),
-        after=None if code is None or crashed else Side(None, run.seen.stamp),
+        before=Answered(None, run.first_stamp),
+        after=None if code is None or crashed else Answered(None, run.seen.stamp),
         canaries=result.canaries if run.traces_other_programs or run.seen.fired else (),
         log=run.server.last_words() if crashed else "",
     )

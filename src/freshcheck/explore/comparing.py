@@ -28,10 +28,10 @@ from ..verify.exchange import Answer
 from ..verify.run import Run
 from .assertions import has_same_words, looks_generated, moved
 from .cookies import cookie_diff
+from .denials import is_let_in
 from .elements import element_diff
 from .finding import Finding, has_crashed
-from .refusals import is_let_in
-from .sender import NotSentError, RefusedError, Sender, has_deleted, has_written
+from .sender import BrokenByRefusalError, NotSentError, Sender, has_deleted, has_written
 
 _LARGEST_PAGE = 2_000_000
 # A read is sent at least twice to each side. Time allowing, one that differs is sent to the new
@@ -245,7 +245,7 @@ class _Batch:
         for armed in (marks, ()):
             try:
                 answer = self._ask(sender, finding, armed)
-            except RefusedError as error:
+            except BrokenByRefusalError as error:
                 answer, compared.was_refused = error.answer, True
             if answer is None:
                 return
@@ -266,7 +266,7 @@ class _Batch:
             return None
         try:
             return sender.send(finding.candidate, marks)
-        except RefusedError:
+        except BrokenByRefusalError:
             raise
         except (NotSentError, UnreachableError):
             return None
@@ -307,7 +307,7 @@ class _Batch:
         self._sender.start_over(exactly=_writes_data(compared.finding))
         try:
             compared.after.append(self._sender.send(compared.finding.candidate, ()).response)
-        except RefusedError as error:
+        except BrokenByRefusalError as error:
             compared.after.append(error.answer.response)
         except NotSentError:
             return

@@ -23,12 +23,12 @@ from ..system import names
 from ..verify import hazards
 from ..verify.route_table import FAR, PARAMETER, RouteTable, distance
 from .candidate import CSRF_HEADER, Candidate, Keys, Source, with_csrf_token
+from .denials import Wants, wanted_by
 from .described import Described
 from .hints import Hints
 from .inputs import Inputs
 from .pages import sample_for
 from .parameters import Parameters
-from .refusals import Wants, wanted_by
 from .uploads import Uploads
 
 _LIKELY_TRIES, _OTHER_TRIES = 20, 3
@@ -55,7 +55,7 @@ class _Group:
 
 
 @dataclass(frozen=True)
-class Sources:
+class Materials:
     """What the candidates for a route are made from."""
 
     leads: Leads
@@ -71,18 +71,18 @@ class Frontier:
     def __init__(
         self,
         table: RouteTable,
-        sources: Sources,
+        materials: Materials,
         reason_not_to_send: Callable[[str, Route | None], str],
         *,
         may_write: bool,
         login: str,
     ) -> None:
-        self.parameters, self._sources = sources.parameters, sources
+        self.parameters, self._materials = materials.parameters, materials
         self.csrf_page = self.csrf_token = ""  # one that has a CSRF token, and what captures it
         self.held_back: dict[str, str] = {}  # the reason, by the request's name
-        self._table, self._leads, self._may_write = table, sources.leads, may_write
+        self._table, self._leads, self._may_write = table, materials.leads, may_write
         self._reason_not_to_send = reason_not_to_send
-        self._described, self._login = sources.described, login
+        self._described, self._login = materials.described, login
         self._groups: dict[tuple[str, object], _Group] = {}
         self._known: set[Candidate] = set()
         self._tried: set[Candidate] = set()
@@ -287,7 +287,7 @@ class Frontier:
         choices = [{name: value} for name, value in inputs.pairs if name in read]
         for changed in (*choices[:1], {}, *choices[1:]):
             fields = [f"{name}={value}" for name, value in (dict(inputs.body) | changed).items()]
-            files = [f"{name}=@{self._sources.uploads.path_for(name)}" for name in inputs.files]
+            files = [f"{name}=@{self._materials.uploads.path_for(name)}" for name in inputs.files]
             yield tuple(("form" if files else "data_urlencode", f) for f in (*fields, *files))
             if in_every_form:
                 keys = {name: sample_for(name) for name in inputs.keys}
@@ -299,7 +299,7 @@ class Frontier:
 
     def inputs_of(self, route: Route) -> Inputs:
         if route not in self._inputs:
-            self._inputs[route] = Inputs.of(route, self._leads, self._sources.hints)
+            self._inputs[route] = Inputs.of(route, self._leads, self._materials.hints)
         return self._inputs[route]
 
     def _group_of(self, candidate: Candidate) -> _Group:

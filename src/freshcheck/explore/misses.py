@@ -12,7 +12,7 @@ from ..verify.route_table import RouteTable
 from ..verify.run import Run
 from ..verify.time_limit import TIME_WAS_UP
 from .comparing import Compared
-from .refusals import Refusal, Wants
+from .denials import Denial, Wants
 from .search import NOT_READ, Search
 from .sender import Sender
 
@@ -40,11 +40,9 @@ class Misses:
         search, routes = self.search, self.search.nearest[place.id]
         if place.id in search.out_of_reach:
             return search.out_of_reach[place.id]
-        refusal, entered = search.refusals.of(routes), search.entered.get(place.id)
-        if refusal and not (self.has_login and entered):
-            return (
-                f"{refusal.request} was refused; try {self._flag_for(refusal) or 'another login'}"
-            )
+        denial, entered = search.denials.of(routes), search.entered.get(place.id)
+        if denial and not (self.has_login and entered):
+            return f"{denial.request} was refused; try {self._flag_for(denial) or 'another login'}"
         may_write = any(set(each.methods) - {"GET", "HEAD"} or not each.methods for each in routes)
         sandbox = _SANDBOX if may_write and not self.sender.may_write else ""
         if (read := self._read_alike(place)) and not search.has_users(place):
@@ -56,7 +54,7 @@ class Misses:
         for name, why in (search.frontier.held_back | search.unanswered).items():
             if self.table.route_of(*name.split(" ", 1)) in routes:
                 return why.rstrip(".")
-        if error := search.refusals.error_of(routes):
+        if error := search.denials.error_of(routes):
             return "; ".join(filter(None, (error, sandbox)))
         if not routes and place.kind is PlaceKind.DECLARATION:
             return NOT_READ
@@ -77,12 +75,12 @@ class Misses:
         """What would let another search get further. Empty if nothing is known to."""
         if self.sender.refused_step:
             return self.sender.refused_step
-        refusal = self.search.refusals.of(self.search.nearest[place.id])
+        denial = self.search.denials.of(self.search.nearest[place.id])
         is_behind_it = not (self.has_login and place.id in self.search.entered)
-        if refusal and is_behind_it and (flag := self._flag_for(refusal)):
+        if denial and is_behind_it and (flag := self._flag_for(denial)):
             if not (flag.startswith("-H") and self.sender.shared):
                 command = " ".join(("freshcheck diff", flag, *map(shlex.quote, flags)))
-                return f"Run `{command}`: {refusal.request} was refused."
+                return f"Run `{command}`: {denial.request} was refused."
         if self.advice(place).endswith(_SANDBOX):
             kept = (flag for flag in flags if flag != "--no-sandbox")
             command = shlex.join(("freshcheck", "diff", *kept, "--sandbox"))
@@ -106,15 +104,15 @@ class Misses:
         alike = (each for each in suspects if each.before and not each.differences)
         return next((c.finding.candidate.name for c in alike if c.after[0].status < 300), "")
 
-    def _flag_for(self, refusal: Refusal) -> str:
+    def _flag_for(self, denial: Denial) -> str:
         """The one that is likely to get the request in. Empty if it takes another login."""
         declared = next(iter(self.run.config.logins or ()), "")
         if declared and not self.has_login:
             return f"--as {shlex.quote(declared)}"
-        read = self.search.frontier.inputs_of(refusal.route).headers
+        read = self.search.frontier.inputs_of(denial.route).headers
         header = next((name for name in read if is_secret(name, "x1")), "")
-        if header and refusal.wants is not Wants.LOGIN:
+        if header and denial.wants is not Wants.LOGIN:
             return f"-H '{header}: ${{API_KEY}}'"
         if not self.has_login:
             return "--as NAME"
-        return "-H 'Authorization: ${API_KEY}'" if refusal.wants is Wants.CREDENTIALS else ""
+        return "-H 'Authorization: ${API_KEY}'" if denial.wants is Wants.CREDENTIALS else ""

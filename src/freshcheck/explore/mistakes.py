@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from ..client.response import Response
 from .comparing import Compared
+from .denials import Wants, is_let_in, wanted_by
 from .finding import has_crashed
-from .refusals import Wants, is_let_in, wanted_by
 
 
 def _is_served(response: Response) -> bool:

@@ -30,14 +30,14 @@ from ..verify.time_limit import TIME_WAS_UP
 from . import other_logins
 from .assets import Assets
 from .candidate import Candidate, Source
+from .denials import Denials, wanted_by
 from .described import Described
 from .finding import Finding, caught_in
-from .frontier import Frontier, Sources
+from .frontier import Frontier, Materials
 from .hints import Hints
 from .pages import Page
 from .parameters import Parameters
-from .refusals import Refusals, wanted_by
-from .sender import NotSentError, RefusedError, Sender, has_deleted, has_written
+from .sender import BrokenByRefusalError, NotSentError, Sender, has_deleted, has_written
 from .uploads import Uploads
 from .wanted import Wanted
 
@@ -77,8 +77,8 @@ class Search:
         described, parameters = Described(run, sender, table), Parameters(table)
         self.hints = Hints.of(run.invocation.root, places, leads)
         self._uploads = Uploads(run.invocation.root, run.invocation.folder)
-        sources = Sources(leads, described, parameters, self.hints, self._uploads)
-        frontier = partial(Frontier, table, sources, self._reason_not_to_send)
+        materials = Materials(leads, described, parameters, self.hints, self._uploads)
+        frontier = partial(Frontier, table, materials, self._reason_not_to_send)
         self._frontiers = {
             name: frontier(may_write=sender.may_write, login=name) for name in sender.logins
         }
@@ -87,7 +87,7 @@ class Search:
         for candidate in () if table.routes else described.plain():
             self.frontier.add(candidate)
         self.findings: list[Finding] = []
-        self.refusals = Refusals()
+        self.denials = Denials()
         self.entered: dict[str, Candidate] = {}  # by a place's id, one that missed its changes
         self.unanswered: dict[str, str] = {}  # the reason, by the request's name
         self.stopped = ""  # why, if places were missing and there were candidates left
@@ -291,12 +291,12 @@ class Search:
 
     def _is_hopeful(self, place: Place) -> bool:
         """Whether it is worth trying routes that are not known to lead to it."""
-        is_locked = self.refusals.are_locked(self.nearest[place.id])
+        is_locked = self.denials.are_locked(self.nearest[place.id])
         return not (is_locked or place.id in self.out_of_reach or place.id in self._entering)
 
     def _is_locked_view(self, place: Place) -> bool:
         routes = self.nearest[place.id]
-        return self.refusals.are_locked(routes) and not distance(routes[0], self.leads[place.id])
+        return self.denials.are_locked(routes) and not distance(routes[0], self.leads[place.id])
 
     def _why_out_of_reach(self, place: Place) -> str:
         """Empty if a request may be seen to reach it. Otherwise what to do instead."""
@@ -314,7 +314,7 @@ class Search:
         handlers = {
             handler: 0
             for place in missing
-            for route in self.refusals.for_strangers.intersection(self.nearest[place.id])
+            for route in self.denials.for_strangers.intersection(self.nearest[place.id])
             for handler in route.handlers
             if handler in self.leads[place.id]
         }
@@ -382,7 +382,7 @@ class Search:
         frontier.answered(candidate, answer.response)
         route = self._route_of(candidate)
         if route and frontier is self.frontier:
-            self.refusals.note(candidate, route, answer.response)
+            self.denials.note(candidate, route, answer.response)
         # After a write, an answer may link to a row that the starting data does not have.
         if not (candidate.writes and sender.has_written) and answer.response.status < 400:
             self._learn(frontier, candidate, answer.response)
@@ -398,7 +398,7 @@ class Search:
         left = self._sender.limit.left
         try:
             answer = self._sender.send(candidate, self._marks)
-        except RefusedError as error:
+        except BrokenByRefusalError as error:
             self.unanswered[candidate.name] = str(error)
             return Finding(
                 candidate, error.answer, left - self._sender.limit.left, was_refused=True

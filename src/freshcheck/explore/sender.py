@@ -21,7 +21,7 @@ class NotSentError(UsageError):
     """The page did not have the form or the token that the request needs."""
 
 
-class RefusedError(UnreachableError):
+class BrokenByRefusalError(UnreachableError):
     """The request crashed after the sandbox had refused it something, so it has no answer."""
 
     def __init__(self, message: str, answer: Answer) -> None:
@@ -113,7 +113,7 @@ class Sender:
         has_failed = answer.crashes or answer.response.status >= 500
         if side and has_failed and len(side.refusals) > earlier:
             what, self.refused_step = side.refused(earlier)
-            raise RefusedError(what[0].lower() + what[1:], answer)
+            raise BrokenByRefusalError(what[0].lower() + what[1:], answer)
         return answer
 
     def _send(self, candidate: Candidate, marks: Sequence[Mark]) -> Answer:

@@ -30,7 +30,7 @@ from ..verify.run import STARTED, Run
 from ..verify.scenario import Demands
 from ..verify.steps.words import WrittenProbe
 from . import replays, saved
-from .result import Obstacle, Outcome, TestRun, VerifyResult
+from .result import Obstacle, TestOutcome, TestRun, VerifyResult
 from .testing import Tester
 
 
@@ -112,7 +112,7 @@ class _Verification:
         change = read_change(self._config.root, base=self._orders.base, ignore=self._config.ignore)
         if any(file.is_test and not file.removed for file in change.differences):
             self._run_the_tests(RouteTable(()))
-        for test in self._result.test_run.having(Outcome.FAILED)[:1]:
+        for test in self._result.test_run.having(TestOutcome.FAILED)[:1]:
             step = "Fix that, and run `freshcheck verify` again."
             self._meet(Obstacle("failed", f"{test.id} fails: {test.error}", step))
         return self._result

@@ -13,7 +13,7 @@ from ..explore.result import DiffResult, FoundRequest
 from ..proof.api import Proof
 
 
-class Outcome(str, enum.Enum):
+class TestOutcome(str, enum.Enum):
     PASSED = "passed"
     FAILED = "failed"
     FLAKY = "flaky"  # it failed, and passed when it was run again
@@ -25,7 +25,7 @@ class Outcome(str, enum.Enum):
 @dataclass(frozen=True)
 class RanTest:
     id: str
-    outcome: Outcome
+    outcome: TestOutcome
     error: str = ""
     fails_on_old_code: bool = False  # asked only of a changed test that passes
 
@@ -44,13 +44,13 @@ class TestRun:
     log: str = ""  # the end of the command's output, if no test explains its failure
     seconds: float = 0.0  # that they took on the new code
 
-    def having(self, outcome: Outcome) -> list[RanTest]:
+    def having(self, outcome: TestOutcome) -> list[RanTest]:
         return [test for test in self.tests if test.outcome is outcome]
 
     @property
     def summary(self) -> str:
         parts = []
-        for outcome in Outcome:
+        for outcome in TestOutcome:
             if count := len(self.having(outcome)):
                 parts.append(f"{count} {_in_the_plural(outcome.value, count)}")
             telling = sum(test.fails_on_old_code for test in self.having(outcome))

@@ -12,7 +12,7 @@ from ..services import tasks
 from ..system import names
 from ..verify.reruns import UNFINISHED, Rerun, Reruns, as_it_ended, to_fail_again
 from ..verify.run import Run
-from .result import Obstacle, Outcome, RanTest
+from .result import Obstacle, RanTest, TestOutcome
 from .runner import Round, Runner
 
 _NO_BROWSER = re.compile(
@@ -43,7 +43,7 @@ class Tally:
             self._add_the_command(done, chosen)
             return
         found, code = self._with_hung_tests(done), done.ended.code
-        self._count([seen for seen in found if seen.passed], Outcome.PASSED)
+        self._count([seen for seen in found if seen.passed], TestOutcome.PASSED)
         if done.own.passed:
             self._run.observations.append(done.own)
         else:
@@ -60,15 +60,15 @@ class Tally:
 
     def note_the_old_code(self, old: Rerun, asked: Collection[str]) -> None:
         for key, test in self.tests.items():
-            if test.outcome is Outcome.PASSED and key.partition("[")[0] in asked:
+            if test.outcome is TestOutcome.PASSED and key.partition("[")[0] in asked:
                 self.tests[key] = replace(test, fails_on_old_code=old.breaks(key))
 
-    def _count(self, observations: Sequence[Observation], outcome: Outcome) -> None:
+    def _count(self, observations: Sequence[Observation], outcome: TestOutcome) -> None:
         for seen in observations:
             self.tests[seen.key] = RanTest(seen.what, outcome, seen.error)
-            if outcome in (Outcome.PASSED, Outcome.FAILED):
+            if outcome in (TestOutcome.PASSED, TestOutcome.FAILED):
                 self._run.observations.append(replace(seen, again=("verify",)))
-            elif outcome is Outcome.REFUSED:
+            elif outcome is TestOutcome.REFUSED:
                 refused, step = self._side.refused()
                 summary = f"{refused} So the failure of {seen.what} says nothing about the edit."
                 self.obstacle = Obstacle("unproven", summary, step or "Mock that in the test.")
@@ -91,7 +91,7 @@ class Tally:
         return found
 
     def _add_failures(self, failed: Sequence[Observation], done: Round) -> None:
-        self._count([s for s in failed if _NO_BROWSER.search(s.error)], Outcome.NEEDS_A_BROWSER)
+        self._count([s for s in failed if _NO_BROWSER.search(s.error)], TestOutcome.NEEDS_A_BROWSER)
         failed = [seen for seen in failed if not _NO_BROWSER.search(seen.error)]
         if not failed:
             return
@@ -113,13 +113,13 @@ class Tally:
         refused = {test.id for test in done.program.records if self._was_refused(test)}
         for seen in judged:
             if seen in flaky:
-                self._count([seen], Outcome.FLAKY)
+                self._count([seen], TestOutcome.FLAKY)
             elif seen.breaks_on_base:
-                self._count([seen], Outcome.FAILS_ON_BASE)
+                self._count([seen], TestOutcome.FAILS_ON_BASE)
             elif seen.key in refused and not (old and old.passes(seen.key)):
-                self._count([seen], Outcome.REFUSED)
+                self._count([seen], TestOutcome.REFUSED)
             else:
-                self._count([seen], Outcome.FAILED)
+                self._count([seen], TestOutcome.FAILED)
 
     def _passing_again(
         self, failed: Sequence[Observation], beside: Collection[str] = ()
@@ -157,13 +157,13 @@ class Tally:
         elif done.program.is_a_test_run:
             self.remarks.append(f"{name} collected no test that belongs to the change")
         elif ended.code == 0:
-            self._count([done.own], Outcome.PASSED)
+            self._count([done.own], TestOutcome.PASSED)
         else:
-            old, outcome = _on_the_base(done, chosen), Outcome.FAILED
+            old, outcome = _on_the_base(done, chosen), TestOutcome.FAILED
             if old and old.code != 0 and not old.tests:
-                outcome = Outcome.FAILS_ON_BASE
+                outcome = TestOutcome.FAILS_ON_BASE
             elif self._side.refusals and not (old and old.code == 0):
-                outcome = Outcome.REFUSED
+                outcome = TestOutcome.REFUSED
             self._count_as_a_test(done, outcome)
 
     def _add_the_exit_code(self, done: Round, chosen: Collection[str]) -> None:
@@ -173,11 +173,11 @@ class Tally:
         """
         old = _on_the_base(done, chosen)
         if old and old.code == 0:
-            self._count_as_a_test(done, Outcome.FAILED)
+            self._count_as_a_test(done, TestOutcome.FAILED)
         else:
             self.remarks.append(f"`{self._runner.name}` exited with {done.ended.code} all the same")
 
-    def _count_as_a_test(self, done: Round, outcome: Outcome) -> None:
+    def _count_as_a_test(self, done: Round, outcome: TestOutcome) -> None:
         self.log, error = done.ended.log, _exit_of(done.ended)
         self._count([replace(done.own, result=Result.BROKE, error=error, is_a_test=True)], outcome)
 

@@ -25,7 +25,7 @@ from ..system import disk, names
 from . import playback
 from .exchange import Answer
 from .playback import Playback
-from .result import Side as ShownSide
+from .result import Answered
 from .scenario import Scenario
 from .target import Target
 
@@ -54,9 +54,9 @@ class Before:
         return any(report.broke_import for report in reports if report)
 
     @property
-    def side(self) -> ShownSide:
+    def side(self) -> Answered:
         status = self.playbacks[0][-1].response.status if self.playbacks else None
-        return ShownSide(status, self.stamp, self.source)
+        return Answered(status, self.stamp, self.source)
 
 
 class NoBeforeError(FreshcheckError):

@@ -23,7 +23,7 @@ from .canary_list import canary_results
 from .contrast import Contrast
 from .playback import Playback
 from .reach import Reach
-from .result import Bystander, CanaryResult, ProbeResult, Side
+from .result import Answered, Bystander, CanaryResult, ProbeResult
 from .scenario import Demands, Scenario
 from .seen import Seen
 from .steps import report as step_report
@@ -182,7 +182,7 @@ class Findings:
             next="",
             url=server.url if server else None,
             before=before.side if before else None,
-            after=Side(self.status, seen.stamp) if server else None,
+            after=Answered(self.status, seen.stamp) if server else None,
             stale=tuple(seen.faults.values()),
             expectations=tuple(self.outcomes),
             canaries=canaries,

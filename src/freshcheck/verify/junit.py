@@ -27,7 +27,7 @@ class CaseState(str, enum.Enum):
 
 
 @dataclass(frozen=True)
-class Case:
+class JunitCase:
     group: str
     name: str
     state: CaseState = CaseState.PASSED
@@ -36,23 +36,25 @@ class Case:
     seconds: float = 0.0
 
 
-def judged(group: str, name: str, problems: Sequence[str], seconds: float = 0.0) -> Case:
+def judged(group: str, name: str, problems: Sequence[str], seconds: float = 0.0) -> JunitCase:
     if not problems:
-        return Case(group, name, seconds=seconds)
-    return Case(group, name, CaseState.FAILED, problems[0], "\n".join(problems), seconds)
+        return JunitCase(group, name, seconds=seconds)
+    return JunitCase(group, name, CaseState.FAILED, problems[0], "\n".join(problems), seconds)
 
 
-def verdict_case(result: ProbeResult, group: str) -> Case:
+def verdict_case(result: ProbeResult, group: str) -> JunitCase:
     """An error if the run says nothing either way, so that such a report is never green."""
     name = "the server is fresh and the run counts"
     if result.verdict in (Verdict.VERIFIED, Verdict.FAILED):
-        return Case(group, name)
+        return JunitCase(group, name)
     faults = (f"{fault.path}: {fault.reason}" for fault in result.stale)
     details = "\n".join(filter(None, (*faults, result.log, f"next: {result.next}")))
-    return Case(group, name, CaseState.ERROR, f"{result.verdict.value}: {result.summary}", details)
+    return JunitCase(
+        group, name, CaseState.ERROR, f"{result.verdict.value}: {result.summary}", details
+    )
 
 
-def render(suite: str, cases: Iterable[Case]) -> bytes:
+def render(suite: str, cases: Iterable[JunitCase]) -> bytes:
     cases = list(cases)
     states = [case.state for case in cases]
     totals = {
@@ -75,7 +77,7 @@ def render(suite: str, cases: Iterable[Case]) -> bytes:
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
 
 
-def write(path: Path, suite: str, cases: Iterable[Case]) -> None:
+def write(path: Path, suite: str, cases: Iterable[JunitCase]) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(render(suite, cases))
@@ -89,7 +91,9 @@ def write(path: Path, suite: str, cases: Iterable[Case]) -> None:
 def begin(path: Path, suite: str) -> None:
     """Replace the last run's report now, so that a run which breaks off leaves no green one."""
     write(
-        path, suite, [Case(suite, "the run finished", CaseState.ERROR, "The run did not finish.")]
+        path,
+        suite,
+        [JunitCase(suite, "the run finished", CaseState.ERROR, "The run did not finish.")],
     )
 
 

@@ -34,7 +34,7 @@ def _new_id() -> str:
 
 
 @dataclass(frozen=True)
-class Side:
+class Answered:
     """The before or the after. A request that is sent only once has no status before."""
 
     status: int | None
@@ -106,8 +106,8 @@ class ProbeResult:
     next: str
     request: str = ""
     url: str | None = None
-    before: Side | None = None
-    after: Side | None = None
+    before: Answered | None = None
+    after: Answered | None = None
     stale: tuple[Fault, ...] = ()
     expectations: tuple[Outcome, ...] = ()
     canaries: tuple[CanaryResult, ...] = ()

@@ -11,7 +11,7 @@ from ...expect.diff import Difference
 from ...expect.expectation import Outcome
 from ...protocol import Fault
 from ...stamp import Stamp
-from ...verify.result import CanaryResult, ProbeResult, Side, StepResult, crash_text
+from ...verify.result import Answered, CanaryResult, ProbeResult, StepResult, crash_text
 from .. import terminal
 from ..terminal import evidence_lines, plain, styled, value
 from .proof import still_open
@@ -53,7 +53,7 @@ def stamp_text(stamp: Stamp | None) -> str:
     return f"{state}  build {build}  boot {plain(stamp.boot[:6])}  loaded {plain(stamp.loaded)}"
 
 
-def _side(name: str, side: Side | None) -> Iterator[str]:
+def _side(name: str, side: Answered | None) -> Iterator[str]:
     if side:
         source = "  (the base)" if side.source == "base" else ""
         yield f"{name:<6}  {side.status or '---'}  {stamp_text(side.stamp)}{source}"

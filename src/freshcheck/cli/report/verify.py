@@ -9,7 +9,7 @@ from ...evidence.records import PlaceStatus
 from ...evidence.verdict import Verdict
 from ...explore.result import DiffResult
 from ...receipts.markdown import code, escaped, fenced
-from ...verification.result import Outcome, VerifyResult
+from ...verification.result import TestOutcome, VerifyResult
 from .. import terminal
 from ..terminal import evidence_lines, plain, styled
 from . import diff, proof
@@ -55,7 +55,7 @@ def _work(result: VerifyResult) -> Iterator[str]:
     """A line for the tests, the checks and the probes, and below each what did not pass."""
     if summary := result.test_run.summary:
         yield f"tests    {plain(summary)}"
-    is_told_below = (Outcome.PASSED, Outcome.FAILED)
+    is_told_below = (TestOutcome.PASSED, TestOutcome.FAILED)
     odd = [test for test in result.tests if test.outcome not in is_told_below]
     yield from _some([f"{test.id}, {test.outcome.value}: {test.error}" for test in odd])
     if result.checks:

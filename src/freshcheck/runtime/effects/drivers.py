@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..canary.patching import Hook
 from .log import EffectLog
-from .sql import State, is_a_write
+from .sql import Transaction, is_a_write
 from .watching import Watching, current_log, replace, unrecorded, watch
 
 #: The drivers that have no watcher. A process that has imported one may make queries unseen.
@@ -20,7 +20,7 @@ _UNKNOWN = (
     *("oracledb", "pg8000", "prisma", "psqlpy", "psycopg2cffi", "pymongo", "pymssql", "pyodbc"),
     *("snowflake.connector", "sqlcipher3"),
 )
-_LIBPQ_STATES = {0: State.IDLE, 3: State.FAILED}
+_LIBPQ_STATES = {0: Transaction.IDLE, 3: Transaction.FAILED}
 
 
 def unknown() -> list[str]:
@@ -31,7 +31,7 @@ class _Driver(NamedTuple):
     """The watchers of a driver whose cursors and connections follow PEP 249."""
 
     dialect: str
-    state: Callable[[EffectLog, Any], State]
+    state: Callable[[EffectLog, Any], Transaction]
 
     def execute(
         self, log: EffectLog, cursor: Any, /, query: Any, *args: Any, **kwargs: Any
@@ -66,9 +66,9 @@ class _Driver(NamedTuple):
         yield
         self._sent(log, connection, before, text)
 
-    def _sent(self, log: EffectLog, connection: Any, before: State, text: str) -> None:
+    def _sent(self, log: EffectLog, connection: Any, before: Transaction, text: str) -> None:
         is_a_begin = text.lstrip()[:5].lower() in ("begin", "start") and ";" not in text.strip("; ")
-        after = State.OPEN if is_a_begin else self.state(log, connection)
+        after = Transaction.OPEN if is_a_begin else self.state(log, connection)
         log.sql.sent(connection, before, after, text)
 
     def watch_cursor(self, undo: contextlib.ExitStack, cursor: Any) -> None:
@@ -113,10 +113,10 @@ def _note_as_unwatched(undo: contextlib.ExitStack, owner: Any, name: str) -> Non
     replace(undo, owner, name, noting)
 
 
-def _libpq_state(log: EffectLog, connection: Any) -> State:
+def _libpq_state(log: EffectLog, connection: Any) -> Transaction:
     if connection.closed:
-        return State.IDLE
-    return _LIBPQ_STATES.get(connection.info.transaction_status, State.OPEN)
+        return Transaction.IDLE
+    return _LIBPQ_STATES.get(connection.info.transaction_status, Transaction.OPEN)
 
 
 def _psycopg2(module: Any, undo: contextlib.ExitStack) -> None:
@@ -144,9 +144,9 @@ def _asyncpg_statement(
 ) -> Watching:
     """`status` takes the call's result, and gives PostgreSQL's tag, as `DELETE 5`, or None."""
 
-    def state() -> State:
+    def state() -> Transaction:
         is_open = not connection.is_closed() and connection.is_in_transaction()
-        return State.OPEN if is_open else State.IDLE
+        return Transaction.OPEN if is_open else Transaction.IDLE
 
     before = state()
     log.sql.sending(connection, before, text, "postgres")
@@ -161,7 +161,7 @@ def _asyncpg_statement(
             for each in parameters:
                 log.sql.wrote(connection, text, "postgres", None, [each])
     if tag == "ROLLBACK" and "rollback" not in text.lower():  # the answer to a COMMIT that failed
-        before = State.FAILED
+        before = Transaction.FAILED
     log.sql.sent(connection, before, state(), text)
 
 
@@ -185,7 +185,7 @@ def _asyncpg(module: Any, undo: contextlib.ExitStack) -> None:
         yield from many(log, statement._connection, statement._query, args)
 
     def cursor(log: EffectLog, opened: Any, *_: Any, **more: Any) -> Watching:
-        log.sql.sending(opened._connection, State.OPEN, opened._query, "postgres")
+        log.sql.sending(opened._connection, Transaction.OPEN, opened._query, "postgres")
         yield
 
     connection, statement = module.Connection, module.prepared_stmt.PreparedStatement
@@ -207,18 +207,18 @@ def _tag_of_rows(rows: Any) -> str | None:
     return f"ROWS {len(rows)}" if isinstance(rows, list) and rows else None
 
 
-def _mysql_state(log: EffectLog, connection: Any) -> State:
+def _mysql_state(log: EffectLog, connection: Any) -> Transaction:
     """mysqlclient cannot say whether a transaction is open, so all three go by autocommit."""
     with contextlib.suppress(Exception):  # it is closed, as the app's own call will say
         if log.sql.was_begun(connection) or not connection.get_autocommit():
-            return State.OPEN
-    return State.IDLE
+            return Transaction.OPEN
+    return Transaction.IDLE
 
 
 def _mysql(cursor: str, module: Any, undo: contextlib.ExitStack) -> None:
     def opened(log: EffectLog, connection: Any, /, *args: Any, **kwargs: Any) -> Watching:
         """It may have the id of a connection that was dropped with writes pending."""
-        log.sql.sending(connection, State.IDLE, "", "mysql")
+        log.sql.sending(connection, Transaction.IDLE, "", "mysql")
         yield
 
     driver = _Driver("mysql", _mysql_state)

@@ -34,7 +34,7 @@ _CONTROL = {"begin", "start", "commit", "end", "rollback", "abort", "savepoint",
 _SETTINGS = {"", "set", "reset", "show", "pragma", "discard", "deallocate"}
 
 
-class State(enum.Enum):
+class Transaction(enum.Enum):
     """What a driver says of its connection's transaction."""
 
     IDLE = enum.auto()
@@ -69,9 +69,9 @@ class SqlLog:
         self._committed: _Tallies = {}
         self._open: dict[int, _Transaction] = {}  # by the id of the connection
 
-    def sending(self, connection: object, state: State, text: str, dialect: str) -> None:
+    def sending(self, connection: object, state: Transaction, text: str, dialect: str) -> None:
         """Call before a statement is sent, with the state that the connection has then."""
-        if state is State.IDLE:
+        if state is Transaction.IDLE:
             self._open.pop(id(connection), None)
         text = text[:_LONGEST]
         verb = _verb(text)
@@ -83,14 +83,14 @@ class SqlLog:
         if (text, dialect) in self._statements or len(self._statements) < _KINDS:
             self._statements[text, dialect] = self._statements.get((text, dialect), 0) + 1
 
-    def sent(self, connection: object, before: State, after: State, text: str) -> None:
+    def sent(self, connection: object, before: Transaction, after: Transaction, text: str) -> None:
         """Call after a statement has succeeded, and after `wrote` if it is a write."""
         verb = _verb(text)
         if verb in _CONTROL:
             self._control(connection, before, verb, text)
-        if after is State.IDLE:
+        if after is Transaction.IDLE:
             is_undone = _ENDS_IN_ROLLBACK.search(text[-40:])
-            self._end(connection, commits=before is not State.FAILED and not is_undone)
+            self._end(connection, commits=before is not Transaction.FAILED and not is_undone)
 
     def wrote(
         self,
@@ -111,13 +111,19 @@ class SqlLog:
             tally.samples += map(_sample, itertools.islice(parameters, room))
 
     def fetched(
-        self, connection: object, state: State, text: str, dialect: str, rows: int, is_first: bool
+        self,
+        connection: object,
+        state: Transaction,
+        text: str,
+        dialect: str,
+        rows: int,
+        is_first: bool,
     ) -> None:
         """Count the rows of an earlier write, as they come back from its RETURNING clause."""
         tally = self._tally(connection, text, dialect)
         tally.rows += rows
         tally.uncounted -= is_first
-        if state is State.IDLE:
+        if state is Transaction.IDLE:
             self._end(connection, commits=True)
 
     def was_begun(self, connection: object) -> bool:
@@ -148,7 +154,7 @@ class SqlLog:
         pending = self._transaction(connection).savepoints[-1][1]
         return pending.setdefault((text, dialect), _Tally())
 
-    def _control(self, connection: object, before: State, verb: str, text: str) -> None:
+    def _control(self, connection: object, before: Transaction, verb: str, text: str) -> None:
         transaction = self._transaction(connection)
         savepoints = transaction.savepoints
         last_word = _SAVEPOINT.search(text[-200:])
@@ -165,7 +171,7 @@ class SqlLog:
         elif verb == "rollback" and known:
             savepoints[known[-1] :] = [(name, {})]
         else:
-            self._end(connection, commits=verb in ("commit", "end") and before is State.OPEN)
+            self._end(connection, commits=verb in ("commit", "end") and before is Transaction.OPEN)
 
     def _end(self, connection: object, *, commits: bool) -> None:
         transaction = self._open.pop(id(connection), None)

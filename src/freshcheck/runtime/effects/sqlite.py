@@ -10,7 +10,7 @@ from typing import Any
 from ..canary import patching, tracing
 from ..canary.patching import Hook
 from .log import EffectLog
-from .sql import State, is_a_write
+from .sql import Transaction, is_a_write
 from .watching import Watching, current_log, watch
 
 _DIALECT = "sqlite"
@@ -20,11 +20,11 @@ _DIALECT = "sqlite"
 _returning: weakref.WeakKeyDictionary[Any, tuple[str, bool]] = weakref.WeakKeyDictionary()
 
 
-def _state(connection: Any) -> State:
+def _state(connection: Any) -> Transaction:
     try:
-        return State.OPEN if connection.in_transaction else State.IDLE
+        return Transaction.OPEN if connection.in_transaction else Transaction.IDLE
     except connection.ProgrammingError:  # it is closed, as the app's own call will say
-        return State.IDLE
+        return Transaction.IDLE
 
 
 def _connection_of(owner: Any) -> Any:

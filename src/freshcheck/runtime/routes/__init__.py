@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from ...protocol import Route
 from ..zones import Zones
 from . import in_django, in_starlette, in_werkzeug
-from .mounts import Kind, Mounted, mounted_apps
+from .mounts import Framework, Mounted, mounted_apps
 
 _PARAMETER = re.compile(r"\{(\w+)(?::\w+)?\}")
 
@@ -20,7 +20,7 @@ def route_table(zones: Zones) -> tuple[Route, ...]:
     found: list[Route] = []
 
     def read() -> None:
-        apps = [Mounted("", Kind.DJANGO, None)]
+        apps = [Mounted("", Framework.DJANGO, None)]
         with contextlib.suppress(Exception):
             apps = mounted_apps()
         for mounted in apps:
@@ -36,11 +36,11 @@ def route_table(zones: Zones) -> tuple[Route, ...]:
 
 
 def _routes(mounted: Mounted, zones: Zones) -> Iterable[Route]:
-    if mounted.kind is Kind.STARLETTE:
+    if mounted.kind is Framework.STARLETTE:
         return in_starlette.routes(mounted.app, zones)
-    if mounted.kind is Kind.WERKZEUG:
+    if mounted.kind is Framework.WERKZEUG:
         return in_werkzeug.routes(mounted.app, zones)
-    if mounted.kind is Kind.DJANGO:
+    if mounted.kind is Framework.DJANGO:
         return in_django.routes(zones)
     return ()
 

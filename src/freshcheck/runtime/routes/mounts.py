@@ -19,7 +19,7 @@ _MIDDLEWARE_DEPTH = 20
 _INNER = ("app", "application", "wsgi_app", "asgi_app", "wsgi_application")
 
 
-class Kind(enum.Enum):
+class Framework(enum.Enum):
     """Each value lists classes, by their module and their name."""
 
     STARLETTE = (("starlette.applications", "Starlette"), ("starlette.routing", "Router"))
@@ -38,13 +38,13 @@ class Kind(enum.Enum):
 
 class Mounted(NamedTuple):
     prefix: str
-    kind: Kind
+    kind: Framework
     app: Any
 
 
 def mounted_apps() -> list[Mounted]:
     """The longest prefix first, and an app before those that it falls back on."""
-    classes = [each for kind in Kind if kind is not Kind.DJANGO for each in kind.classes]
+    classes = [each for kind in Framework if kind is not Framework.DJANGO for each in kind.classes]
     # A router is served only as a part of an app.
     classes = [each for each in classes if each.__name__ != "Router"]
     apps = [app for each in classes for app in heap.instances(each)]
@@ -53,8 +53,8 @@ def mounted_apps() -> list[Mounted]:
     for tree in sorted((list(_tree(app, "", ())) for app in apps), key=len, reverse=True):
         if all(tree[0].app is not each.app for each in found):
             found += tree
-    if all(each.kind is not Kind.DJANGO for each in found):
-        found.append(Mounted("", Kind.DJANGO, None))
+    if all(each.kind is not Framework.DJANGO for each in found):
+        found.append(Mounted("", Framework.DJANGO, None))
     return sorted(found, key=lambda each: -len(each.prefix))
 
 
@@ -68,13 +68,13 @@ def _tree(outer: object, prefix: str, above: tuple[int, ...]) -> Iterator[Mounte
 
 
 def _children(parent: Mounted) -> Iterator[tuple[str, object]]:
-    if parent.kind is Kind.STARLETTE:
+    if parent.kind is Framework.STARLETTE:
         yield from in_starlette.mounts(parent.app)
         return
-    if parent.kind is Kind.DISPATCHER:
+    if parent.kind is Framework.DISPATCHER:
         yield from parent.app.mounts.items()
     # A dispatcher's default app, or the dispatcher in `app.wsgi_app = DispatcherMiddleware(...)`.
-    if parent.kind is not Kind.DJANGO:
+    if parent.kind is not Framework.DJANGO:
         yield from (("", inner) for inner in _wrapped_by(parent.app))
 
 
@@ -82,7 +82,7 @@ def _unwrapped(outer: object, prefix: str) -> Mounted | None:
     """The first app under any middleware."""
     pending = [outer]
     for thing in pending:
-        for kind in (kind for kind in Kind if issubclass(type(thing), kind.classes)):
+        for kind in (kind for kind in Framework if issubclass(type(thing), kind.classes)):
             return Mounted(prefix, kind, thing)
         if len(pending) < _MIDDLEWARE_DEPTH:
             pending += _wrapped_by(thing)

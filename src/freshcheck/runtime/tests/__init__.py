@@ -11,11 +11,11 @@ from ..import_hooks import when_imported
 from ..work import Work
 from ..zones import Zones
 from . import in_pytest, in_unittest
-from .recorder import Recorder
+from .recorder import TestRecorder
 
 
 def install(work: Work, zones: Zones) -> None:
-    recorder = Recorder(work, zones)
+    recorder = TestRecorder(work, zones)
     when_imported("_pytest.config", partial(in_pytest.patch, recorder))
     when_imported("unittest.case", partial(in_unittest.patch_cases, recorder))
     when_imported("unittest.suite", partial(in_unittest.patch_suites, recorder))

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .recorder import Recorder
+from .recorder import TestRecorder
 
 _Hook = TypeVar("_Hook", bound=Callable[..., None])
 
 
-def patch(recorder: Recorder, module: Any) -> None:
+def patch(recorder: TestRecorder, module: Any) -> None:
     original = module.get_config
 
     @functools.wraps(original)
@@ -36,7 +36,7 @@ def _first(hook: _Hook) -> _Hook:
 
 
 class _Sieve:
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: TestRecorder) -> None:
         self._recorder = recorder
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
@@ -45,7 +45,7 @@ class _Sieve:
 
 
 class _Plugin:
-    def __init__(self, recorder: Recorder, config: Any) -> None:
+    def __init__(self, recorder: TestRecorder, config: Any) -> None:
         self._recorder, self._config = recorder, config
         self._reports: list[Any] = []
         self._running = ""

@@ -8,10 +8,10 @@ import sys
 from typing import Any
 
 from ...system import names
-from .recorder import Recorder
+from .recorder import TestRecorder
 
 
-def patch_cases(recorder: Recorder, module: Any) -> None:
+def patch_cases(recorder: TestRecorder, module: Any) -> None:
     original = module.TestCase.run
 
     @functools.wraps(original)
@@ -34,7 +34,7 @@ def patch_cases(recorder: Recorder, module: Any) -> None:
     module.TestCase.run = run
 
 
-def patch_suites(recorder: Recorder, module: Any) -> None:
+def patch_suites(recorder: TestRecorder, module: Any) -> None:
     add_test = module.BaseTestSuite.addTest
     add_error = module.TestSuite._addClassOrModuleLevelException
 
@@ -58,7 +58,7 @@ def patch_suites(recorder: Recorder, module: Any) -> None:
     module.TestSuite._addClassOrModuleLevelException = note_error
 
 
-def patch_loader(recorder: Recorder, module: Any) -> None:
+def patch_loader(recorder: TestRecorder, module: Any) -> None:
     matches, discover = module.TestLoader._match_path, module.TestLoader.discover
 
     def match_if_wanted(loader: Any, name: str, file: str, pattern: str) -> bool:
@@ -73,7 +73,7 @@ def patch_loader(recorder: Recorder, module: Any) -> None:
     module.TestLoader.discover = note_discovery
 
 
-def _go_on_after_failures(recorder: Recorder, result: Any) -> None:
+def _go_on_after_failures(recorder: TestRecorder, result: Any) -> None:
     """A failure that the base has too must not hide a new one."""
     if recorder.has_a_choice:
         result.failfast = False
@@ -107,7 +107,7 @@ def _is_unimportable(test: Any) -> bool:
     return type(test).__name__ == "_FailedTest"
 
 
-def _id_of(recorder: Recorder, test: Any) -> str:
+def _id_of(recorder: TestRecorder, test: Any) -> str:
     if _is_unimportable(test):
         files = map(recorder.path_of, re.findall(r'File "([^"]+)"', str(test._exception)))
         own = (path for path in files if names.is_test(path) and not path.startswith(("/", "..")))
@@ -119,7 +119,7 @@ def _id_of(recorder: Recorder, test: Any) -> str:
     return f"{_file_of(recorder, kind.__module__)}::{classes}::{test._testMethodName}"
 
 
-def _file_of(recorder: Recorder, module: str) -> str:
+def _file_of(recorder: TestRecorder, module: str) -> str:
     file = getattr(sys.modules.get(module), "__file__", None)
     return recorder.path_of(file) if file else module
 

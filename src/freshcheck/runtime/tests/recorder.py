@@ -17,7 +17,7 @@ from ..zones import Zones
 _ERROR_LIMIT = 300
 
 
-class Recorder:
+class TestRecorder:
     """What runs between two tests, such as an import, belongs to the command itself."""
 
     def __init__(self, work: Work, zones: Zones) -> None:

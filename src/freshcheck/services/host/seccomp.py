@@ -38,7 +38,7 @@ class Connection(NamedTuple):
     is_stream: bool
 
 
-class Write(NamedTuple):
+class FileWrite(NamedTuple):
     """What a process is about to change."""
 
     path: str  # the real one
@@ -53,7 +53,7 @@ class Signal(NamedTuple):
     pid: int
 
 
-Attempt = Connection | Write | Signal
+Attempt = Connection | FileWrite | Signal
 #: Returns 0 to let the call go ahead, or else its error number.
 Decide = Callable[[Attempt], int]
 
@@ -233,7 +233,7 @@ def _connections(thread: int, heard: _Call, arguments: Sequence[int]) -> Iterato
         yield Connection(host, int.from_bytes(address[2:4], "big"), is_stream)
 
 
-def _writes(thread: int, heard: _Call, arguments: Sequence[int]) -> Iterator[Write]:
+def _writes(thread: int, heard: _Call, arguments: Sequence[int]) -> Iterator[FileWrite]:
     is_exclusive = heard.flags is not None and arguments[heard.flags] & _EXCLUSIVE == _EXCLUSIVE
     action = "create" if is_exclusive else heard.action
     for position in heard.paths:
@@ -243,4 +243,4 @@ def _writes(thread: int, heard: _Call, arguments: Sequence[int]) -> Iterator[Wri
         descriptor = ctypes.c_int(arguments[position - 1]).value if heard.is_at else -1
         start = f"/proc/{thread}/cwd" if descriptor < 0 else f"/proc/{thread}/fd/{descriptor}"
         if path := disk.written_path(name, start, follows=action == "change"):
-            yield Write(path, action)
+            yield FileWrite(path, action)

@@ -20,7 +20,7 @@ class Wants(enum.Enum):
     SOMEONE_ELSE = enum.auto()  # 403
 
 
-class Refusal(NamedTuple):
+class Denial(NamedTuple):
     request: str
     route: Route
     wants: Wants
@@ -44,11 +44,11 @@ def _answer(candidate: Candidate, response: Response) -> str:
     return f"{candidate.name} answers {response.status}"
 
 
-class Refusals:
+class Denials:
     def __init__(self) -> None:
         #: Those that may be for another login, or for none, as a sign-up page is.
         self.for_strangers: set[Route] = set()
-        self._refused: dict[Route, Refusal] = {}
+        self._refused: dict[Route, Denial] = {}
         self._errors: dict[Route, str] = {}
         self._admitted: set[Route] = set()
         self._writes: dict[Route, str] = {}  # the latest error, or empty once one has succeeded
@@ -63,7 +63,7 @@ class Refusals:
             has_failed = wants or response.status >= 400
             self._writes[route] = _answer(candidate, response) if has_failed else ""
         if wants:
-            self._refused.setdefault(route, Refusal(candidate.name, route, wants))
+            self._refused.setdefault(route, Denial(candidate.name, route, wants))
         elif response.status < 400:
             self._admitted.add(route)
         elif response.status != 405:
@@ -76,13 +76,13 @@ class Refusals:
             errors = (text for route, text in self._writes.items() if text and route in routes)
         return next(errors, "")
 
-    def of(self, routes: Collection[Route]) -> Refusal | None:
-        """The first refusal by one of these routes that let no request in."""
+    def of(self, routes: Collection[Route]) -> Denial | None:
+        """The first denial by one of these routes that let no request in."""
         refusing = (each for each in self._refused if each in routes and each not in self._admitted)
         return next((self._refused[route] for route in refusing), None)
 
     def are_locked(self, routes: Collection[Route]) -> bool:
         """Whether they want credentials, so that no other id or link would help."""
-        refusal = self.of(routes)
-        is_locked = refusal is not None and refusal.wants is not Wants.SOMEONE_ELSE
+        denial = self.of(routes)
+        is_locked = denial is not None and denial.wants is not Wants.SOMEONE_ELSE
         return is_locked and self._admitted.isdisjoint(routes)
