@@ -1,7 +1,10 @@
 """`diff` asks the running app for its routes, with every mount and prefix."""
 
+import flask
 import pytest
 
+from freshcheck.runtime.routes import in_werkzeug
+from freshcheck.verify.route_table import RouteTable
 from tests.explore.sites import DJANGO
 
 FLASKS = """
@@ -78,6 +81,15 @@ def reached(project, file, command):
 def test_nested_blueprints_and_dispatchers_under_middleware(project):
     project.write({"app.py": FLASKS})
     assert reached(project, "app.py", "flask --app app:site run --port {port}") == FLASK_PATHS
+
+
+def test_a_flask_route_that_takes_any_path_hides_no_other():
+    app = flask.Flask("shop", static_folder=None)
+    for rule in ("/<path:page>", "/carts/<name>", "/carts/<int:n>", "/<a>/items/<b>", "/carts/new"):
+        app.add_url_rule(rule, rule)
+    table = RouteTable(list(in_werkzeug.routes(app, None)))
+    for path in ("/about", "/carts/x", "/carts/1", "/x/items/y", "/carts/new", "/carts/x/y/z"):
+        assert table.route_of("GET", path).name == app.url_map.bind("").match(path)[0]
 
 
 def test_sub_apps_and_flask_mounted_in_fastapi(project):

@@ -34,6 +34,7 @@ from .uploads import Uploads
 _LIKELY_TRIES, _OTHER_TRIES = 20, 3
 # Enough for a write to a route that is two calls from a place, and no more.
 _FOR_OTHER_ROUTES = 5.9
+_FOR_ANOTHER_METHOD = 2
 _LINKED = 5  # routes for which the pages that link to them are looked up
 _WAITING = 50  # candidates in one group
 
@@ -135,7 +136,8 @@ class Frontier:
 
     def take(self, distances: Mapping[Handler, int], limit: float) -> Candidate | None:
         """The best candidate whose cost is within the limit."""
-        return self._cheapest(self._costs(self._near(distances)), limit)
+        costs = self._costs(self._near(distances))
+        return self._cheapest((_by_method(*pair, distances) for pair in costs), limit)
 
     def take_from(self, routes: Collection[Route], limit: float) -> Candidate | None:
         """As `take`, for routes that have been seen to run the function that is wanted."""
@@ -327,6 +329,20 @@ class Frontier:
             self.held_back[candidate.name] = reason
             return None
         return replace(candidate, login=self._login, changes_data=changes_data)
+
+
+def _by_method(cost: _Cost, group: _Group, wanted: Mapping[Handler, int]) -> tuple[_Cost, _Group]:
+    """If the way leads through `patch` of a view's class, its other methods come later.
+
+    A GET keeps its turn until one has found a row.
+    """
+    if group.route is None:
+        return cost, group
+    files = {path for path, _ in group.route.handlers}
+    methods = {m for m in group.route.methods for file in files if (file, m.lower()) in wanted}
+    if methods and group.method not in methods and (group.method != "GET" or group.has_succeeded):
+        return (cost[0] + _FOR_ANOTHER_METHOD, *cost[1:]), group
+    return cost, group
 
 
 def _same_view(one: Route | None, other: Route | None) -> bool:

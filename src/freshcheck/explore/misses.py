@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..change.place import Place, PlaceKind
 from ..redaction import is_secret
-from ..verify.route_table import RouteTable
+from ..verify.route_table import METHODS, RouteTable
 from ..verify.run import Run
 from ..verify.time_limit import TIME_WAS_UP
 from .comparing import Compared
@@ -17,7 +17,6 @@ from .search import NOT_READ, Search
 from .sender import Sender
 
 _SANDBOX = "try --sandbox"
-_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
 @dataclass(frozen=True)
@@ -91,8 +90,8 @@ class Misses:
         """The arguments of a probe for the nearest route. Empty if none leads to the place."""
         for route in self.search.nearest[place.id][:1]:
             words, method = [route.pattern], place.name.rpartition(".")[2].upper()
-            if method not in (route.methods or _METHODS):  # as a view's class names its own
-                method = "GET" if "GET" in (route.methods or _METHODS) else route.methods[0]
+            if method not in (route.methods or METHODS):  # as a view's class names its own
+                method = "GET" if "GET" in (route.methods or METHODS) else route.methods[0]
             if method != "GET":
                 words += ["-X", method, "--sandbox"]
             return shlex.join(words + ["--as", self.sender.main] * self.has_login)

@@ -14,6 +14,7 @@ from ..services.ownership import Server
 from ..services.state.hello import ask
 
 PARAMETER = re.compile(r"\{(\w+)\}")
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 #: The distance of a route that is not known to lead to a place.
 FAR = 6
 

@@ -14,8 +14,7 @@ _PARAMETER = re.compile(r"<(?:[^>]*:)?(\w+)>")
 
 
 def routes(app: Any, zones: Zones) -> Iterator[Route]:
-    # Werkzeug tries a fixed path before one with parameters.
-    for rule in sorted(app.url_map.iter_rules(), key=lambda rule: len(rule.arguments)):
+    for rule in sorted(app.url_map.iter_rules(), key=_weights):
         if rule.websocket:
             continue
         view = View(app.view_functions.get(rule.endpoint))
@@ -30,3 +29,12 @@ def routes(app: Any, zones: Zones) -> Iterator[Route]:
         yield Route(
             pattern, regex + "$", str(rule.endpoint), methods, view.handlers(zones), view.logs_out
         )
+
+
+def _weights(rule: Any) -> list[int]:
+    """At each part of a path, Werkzeug tries fixed text first, and then the narrowest converter."""
+    weights = []
+    for part in re.split(r"/(?![^<]*>)", rule.rule):
+        converters = (rule._converters[name] for name in _PARAMETER.findall(part))
+        weights.append(max((each.weight for each in converters), default=0))
+    return weights
