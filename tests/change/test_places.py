@@ -204,3 +204,20 @@ def test_a_templates_declarations_are_places_beside_its_lines(old, new, expected
     found = compare_templates("t.html", *(Template(text, is_django=False) for text in texts))
     kinds = sorted((place.kind.value, place.name) for place in found.places)
     assert kinds == [*(("declaration", name) for name in expected), ("template", "")]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_only_sorted"),
+    [
+        ("import os\nimport re", "import re\nimport os", True),
+        ("from a import x\nfrom a import y as z, w", "from a import w, x, y as z", True),
+        ("import os\nsetup()\nimport re", "import re\nsetup()\nimport os", False),
+        ("from a import *\nfrom b import x", "from b import x\nfrom a import *", False),
+        ("from a import x\nfrom b import x", "from b import x\nfrom a import x", False),
+    ],
+)
+def test_imports_that_were_only_sorted_need_only_be_loaded(old, new, is_only_sorted):
+    [place] = compare_source("shop.py", old.encode(), new.encode()).places
+    assert place.is_used_by_loading == is_only_sorted
+    migration = compare_source("shop/migrations/0001_cart.py", old.encode(), new.encode())
+    assert (migration is None) == is_only_sorted

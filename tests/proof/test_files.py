@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from freshcheck.change.reading import read_change
 from tests.programs import require
 from tests.scratch import FAILED, UNPROVEN, VERIFIED
 
@@ -166,6 +167,28 @@ def test_an_edit_that_reaches_the_server_through_an_ignored_build(project, runni
 
     assert (run.verdict, run.json["ground"]) == (VERIFIED, "flipped"), run
     assert proof(project).verdict == VERIFIED
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_a_place"),
+    [("Babel 1", "Babel 2", False), ('"old"', '"new"', True), ("n != 1", "n > 1", True)],
+)
+def test_a_catalog_is_compared_by_its_translations(project, before, after, is_a_place):
+    require("msgfmt")
+    header = r"Generated-By: Babel 1\nPlural-Forms: nplurals=2; plural=n != 1;\n"
+    source = f'msgid ""\nmsgstr "{header}"\nmsgid "word"\nmsgstr "old"\n'
+    project.write({"shop.po": source, ".gitignore": "*.po\n"})
+    project.run("msgfmt", "-o", "shop.mo", "shop.po")
+    project.commit().edit("shop.po", before, after)
+    project.run("msgfmt", "-o", "shop.mo", "shop.po")
+    assert [place.path for place in read_change(project.root).places] == ["shop.mo"] * is_a_place
+
+
+def test_a_bundle_with_a_hash_in_its_name_goes_with_its_source(project):
+    project.write({"assets/cart.js": "old", "assets/shop.js": "old"}).commit()
+    project.write({"assets/cart.js": "new", "static/cart-B4x-j_a1.js": "new"})
+    [place] = read_change(project.root).places
+    assert (place.path, place.products) == ("assets/cart.js", ("static/cart-B4x-j_a1.js",))
 
 
 def test_a_removed_variable_needs_no_more_than_the_function_that_read_it(project):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -71,7 +72,12 @@ def _sources_of(path: str, changed: Sequence[str]) -> list[str]:
     sources = [each for each in others if not names.is_in_served_folder(each)]
     if "bundle" in names.base(path):
         return sources
-    return [each for each in sources if _first_word(each) == _first_word(path)]
+    return [each for each in sources if _first_word(each) in _entry_names(path)]
+
+
+def _entry_names(path: str) -> tuple[str, str]:
+    """Its name, with and without the hash that Vite and esbuild add, as in `cart-B4xnj_a1.js`."""
+    return _first_word(path), re.sub(r"-[\w-]{8}$", "", _first_word(path))
 
 
 def _first_word(path: str) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from .. import tables
 from ..protocol import Report
-from ..system import disk, names, store
+from ..system import catalogs, disk, names, store
 from ..system.names import Role
 from . import interpreter
 from .built import without_products
@@ -154,6 +154,8 @@ def change_in(tree: Tree | None) -> Change:
         entry = tree.entries[path]
         if names.base(path) == "pyproject.toml" and _only_our_settings_differ(tree, path):
             continue
+        if path.endswith(".mo") and _is_only_compiled_again(tree, path):
+            continue
         is_test = names.is_test(path) or _holds_tests(path, entry.new.content or entry.old.content)
         certain = (entry.role is Role.CERTAIN and not is_test) or is_lock_file(path)
         content = entry.new.digest or str(entry.new.signature)
@@ -207,6 +209,10 @@ def _only_our_settings_differ(tree: Tree, path: str) -> bool:
         tools = side.pop("tool", {})
         side["tool"] = {name: tools[name] for name in tools if name != "freshcheck"}
     return sides[0] == sides[1]
+
+
+def _is_only_compiled_again(tree: Tree, path: str) -> bool:
+    return catalogs.translate_alike(tree.old_content(path).content, tree.entries[path].new.content)
 
 
 def is_lock_file(path: str) -> bool:

@@ -18,9 +18,10 @@
 #          exception for an answer. A deleted branch has run if the base enters it.
 # USED     An expression read that very name, the function with that header was called, or the file
 #          was opened or served. A read of what a test has patched in is no use. Nor is loading, but
-#          for a place that has no line to run: a lock file, an empty or moved module, or something
-#          removed that nothing refers to. A file with no old version, such as `.env`, is used by
-#          the functions beside the code that reads it, since it cannot be taken back.
+#          for a place that has no line to run: a lock file, an empty or moved module, imports that
+#          were only sorted, or something removed that nothing refers to. A file with no old
+#          version, such as `.env`, is used by the functions beside the code that reads it, since it
+#          cannot be taken back.
 # NEEDED   With this place alone taken back, the tree still imports, and the observation fails or
 #          has another answer or other effects. That also stands in for the canaries that cannot
 #          fire, as in a function that runs only at boot.

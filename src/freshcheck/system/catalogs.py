@@ -49,6 +49,17 @@ def is_unbuilt(source: str) -> bool:
     return bool(entries) and any(built)
 
 
+def translate_alike(old: bytes | None, new: bytes | None) -> bool:
+    """Whether two .mo files differ only in who compiled them, and when."""
+    try:
+        before, after = (_decoded(_messages(data)) for data in (old, new))
+    except (ValueError, LookupError, struct.error):
+        return False
+    for catalog in (before, after):
+        catalog[""] = "".join(re.findall(r"(?im)^plural-forms:.*", catalog.get("", "")))
+    return bool(old and new) and before == after
+
+
 def _entries(text: bytes) -> Iterator[tuple[bytes, bytes, bool]]:
     """Each message as a .mo file spells it, its translation, and whether that is fuzzy."""
     key, is_fuzzy, next_is_fuzzy = b"", False, False

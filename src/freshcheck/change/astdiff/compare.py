@@ -15,6 +15,7 @@ from .feeders import guard_feeders
 from .grouping import Grouping
 from .inert import Simplifier
 from .markers import find_markers
+from .order import only_sorts_imports
 from .scopes import find_scopes, match_scopes
 from .shapes import Shapes
 from .skippable import local_names
@@ -55,6 +56,8 @@ def compare_source(path: str, old: bytes | None, new: bytes | None) -> FileChang
     if found is None:
         had_no_code = old is None or parse(old) is None
         return plain if had_no_code else None
+    if plain.migration and only_sorts_imports(before.tree, after.tree):
+        return None
     if plain.migration:
         lines = {*found.outside, *(canary.line for canary in found.canaries)}
         return replace(plain, outside=tuple(sorted(lines)))

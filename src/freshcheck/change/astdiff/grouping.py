@@ -13,7 +13,7 @@ from ...protocol import Anchor
 from ...system import disk
 from ..place import WHOLE_FILE, Canary, FileChange, Place, PlaceKind, Use
 from .declarations import Declaration, QualifiedName, find_declarations, header_text
-from .order import reordered
+from .order import only_sorts_imports, reordered
 from .scopes import Namespace
 from .source import (
     DEFINITIONS,
@@ -51,7 +51,9 @@ class Grouping:
             path, line = self.found.path, min(self.found.outside, default=1)
             digest = _digest(ast.dump(self.new.tree))
             old = _digest(ast.dump(self.old.tree))
-            places.append(Place(path, line, "", PlaceKind.DECLARATION, digest, WHOLE_FILE, old=old))
+            place = Place(path, line, "", PlaceKind.DECLARATION, digest, WHOLE_FILE, old=old)
+            is_sorted = only_sorts_imports(self.old.tree, self.new.tree)
+            places.append(replace(place, is_used_by_loading=is_sorted))
         return tuple(sorted(places, key=lambda place: (place.line, place.name)))
 
     def _by_new_class(self, places: Iterable[Place]) -> Iterator[Place]:

@@ -8,11 +8,12 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, combinations
+from itertools import chain, combinations, groupby
 
-from .declarations import Declaration, QualifiedName
-from .source import DEFINITIONS, FUNCTIONS, names_in, span
+from .declarations import Declaration, QualifiedName, origin_of
+from .source import DEFINITIONS, FUNCTIONS, is_prose, names_in, span
 
+_IMPORTS = (ast.Import, ast.ImportFrom)
 _Declared = Mapping[QualifiedName, Sequence[Declaration]]
 
 
@@ -30,6 +31,28 @@ def reordered(old: _Declared, new: _Declared) -> Iterator[dict[str, Declaration]
                 moved.update((one, other))
         if moved:
             yield {label: after[label] for label in kept if label in moved}
+
+
+def only_sorts_imports(old: ast.Module, new: ast.Module) -> bool:
+    """Whether they differ only as isort makes them, within each top-level block of imports."""
+    return list(_with_sorted_imports(old)) == list(_with_sorted_imports(new))
+
+
+def _with_sorted_imports(module: ast.Module) -> Iterator[list[str]]:
+    statements = (node for node in module.body if not is_prose(node))
+    for _, group in groupby(statements, lambda node: isinstance(node, _IMPORTS)):
+        block = list(group)
+        imports = [node for node in block if isinstance(node, _IMPORTS)]
+        bound = [
+            (alias.asname or alias.name, origin_of(node, alias))
+            for node in imports
+            for alias in node.names
+        ]
+        # Of two imports of one name the last wins, and `*` may be any name.
+        if bound and len(dict(bound)) == len(set(bound)) and "*" not in dict(bound):
+            yield sorted(map(" from ".join, set(bound)))
+        else:
+            yield list(map(ast.dump, block))
 
 
 def _by_scope(own: _Declared, other: _Declared) -> dict[QualifiedName, dict[str, Declaration]]:
