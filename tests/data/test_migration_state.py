@@ -204,6 +204,19 @@ def test_a_revision_that_was_applied_unseen_is_run_on_a_copy(project, postgres):
     assert project.freshcheck("proof").code == 4
 
 
+def test_a_revision_that_does_not_run_on_a_copy_keeps_only_itself_open(project):
+    shop = Shop(project, "alembic", None)
+    stamp = "import alembic.config\nalembic.config.main(['stamp', 'head'])\nimport models"
+    project.edit("logic.py", "import models", stamp)
+    project.commit()
+    shop.add_second()
+    project.edit(shop.second, "op.execute", "op.exceute")
+    project.edit("logic.py", "    return", "    assert query is not None\n    return")
+    run = project.probe("/value", "-e", "$.value exists")
+    states = {place["path"]: place["state"] for place in run.json["places"]}
+    assert (run.verdict, states) == (UNPROVEN, {"logic.py": "proven", shop.second: "open"}), run
+
+
 @pytest.mark.parametrize(("call", "verdict"), [("op.exceute", UNPROVEN), ("op.execute", VERIFIED)])
 def test_a_revision_that_the_app_only_stamps_has_to_run(project, call, verdict):
     shop = Shop(project, "alembic", None)

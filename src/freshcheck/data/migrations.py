@@ -31,6 +31,7 @@ class Problem:
     reason: str
     next: str
     is_model: bool = False
+    is_only_on_a_copy: bool = False  # the database itself is as the migration leaves it
 
     def __str__(self) -> str:
         return f"{'A model in' if self.is_model else 'The migration'} {self.path} {self.reason}."
@@ -44,6 +45,11 @@ class Standing:
     applied: frozenset[str] = frozenset()  # the changed migrations that it has as they are now
     untold: frozenset[str] = frozenset()  # those that it has in some form, or was stamped with
     notes: tuple[str, ...] = ()
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the code runs on other tables than the change will leave it."""
+        return not all(problem.is_only_on_a_copy for problem in self.problems)
 
 
 def changed_in(change: Change) -> list[str]:

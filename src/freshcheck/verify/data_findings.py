@@ -9,6 +9,7 @@ from ..data.migrations import Problem, Standing
 from ..errors import NoSandboxError
 from ..evidence.observation import Observation, Result
 from ..evidence.verdict import Ground
+from ..proof.advice import waiver_of
 from ..sides import rehearsal
 from ..sides.session import DataSession
 from .result import ProbeResult, crash_text
@@ -41,8 +42,12 @@ def _with_rehearsals(found: Standing, session: DataSession, target: Target) -> S
         return replace(found, notes=(*found.notes, f"{paths[0]} could not be run. {obstacle}"))
     if not error:
         return replace(found, applied=found.applied | untold)
-    step = "Fix its upgrade(), or the downgrade() that comes first, and run this again."
-    problem = Problem(paths[0], f"does not run on a copy of the database: {error}", step)
+    step = (
+        "Fix its upgrade(), or the downgrade() that comes first, and run this again. If it is not "
+        f"meant for this kind of database, run {waiver_of(paths[0])}."
+    )
+    reason = f"does not run on a copy of the database: {error}"
+    problem = Problem(paths[0], reason, step, is_only_on_a_copy=True)
     return replace(found, problems=(*found.problems, problem))
 
 

@@ -114,7 +114,7 @@ class Findings:
             self.observations[position] = replace(self.observations[position], **facts)
 
     def _has_failed(self) -> bool:
-        return bool(self.objections or self.seen.crashes or self.standing.problems)
+        return bool(self.objections or self.seen.crashes or self.standing.is_behind)
 
     def _deleted_branches(self, target: Target) -> list[Canary]:
         """Those whose canaries could still change the verdict or the proof."""
@@ -203,10 +203,11 @@ class Findings:
 
     def batches(self, result: ProbeResult, how: str) -> list[Batch]:
         """What the run adds to the proof, where `how` names it. Each test stands by itself."""
-        has_passed = result.ground in rules.PASSING
+        is_behind = result.ground is Ground.MIGRATION and self.standing.is_behind
+        has_passed = result.ground in (*rules.PASSING, Ground.MIGRATION)
         tests = [each for each in self.observations if each.is_a_test]
         found = [Batch((each,), each.passed) for each in tests]
-        if result.ground is Ground.MIGRATION:
+        if is_behind:
             # Such a migration stays open by itself. A model that lacks one has no place to show it.
             return [] if any(each.is_model for each in self.standing.problems) else found
         if not (has_passed or result.verdict is Verdict.FAILED):
