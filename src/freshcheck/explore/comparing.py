@@ -79,7 +79,9 @@ class Compared:
         if is_let_in(old.response) == is_let_in(new.response) and not has_crashed(old):
             return found
         # The request takes another course, so of course it does other things.
-        rest = (each for each in found if each.key not in ("queries", "errors"))
+        rest = [each for each in found if each.key not in ("queries", "errors")]
+        if not is_let_in(old.response):  # what it did on the way to a 404 is not missed
+            rest = [each for each in rest if each.after]
         return [replace(each, is_likely_mistake=False) for each in rest]
 
     @property
