@@ -81,6 +81,17 @@ def test_a_test_that_the_edit_makes_hang_is_a_failure(project):
 
 
 @pytest.mark.long
+def test_tests_that_had_no_time_to_run_are_given_more_and_not_asked_for(project):
+    slow = "".join(f"def test_{n}(): time.sleep(1)\n" for n in range(18))
+    tests = f"import prices, time\n{slow}def test_many(): assert prices.total(10000) == 90000\n"
+    project.write({"prices.py": teams.FLASK["prices.py"]}).configure(test=teams.PYTEST).commit()
+    project.write({"test_slow.py": tests}).edit("prices.py", *teams.DISCOUNT)
+    assert verify(project, "--timeout", "4").verdict == UNPROVEN
+    assert "`freshcheck verify --timeout 12`" in project.freshcheck("proof").out
+    assert verify(project, "--timeout", "12").verdict == VERIFIED
+
+
+@pytest.mark.long
 def test_a_new_test_that_the_sandbox_breaks_is_no_failure_and_no_pass(project):
     outside = project.beside("elsewhere").root / "file"
     teams.make(project).write(with_a_test(f"open({str(outside)!r}, 'w')")).edit(*SAME)

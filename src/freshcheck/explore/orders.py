@@ -72,6 +72,13 @@ class Orders:
     def timeout(self) -> float:
         return self.options.timeout
 
+    def with_more_time(self) -> list[str]:
+        """The flags of the same search, with three times its `--timeout`."""
+        flags = [*(word for name in self.given_logins for word in ("--as", name)), *self.flags]
+        if "--timeout" in flags:
+            del flags[-2:]
+        return [*map(self.redactor().text, flags), "--timeout", f"{3 * self.timeout:g}"]
+
     def run(self) -> Run:
         run = Run(self.invocation, self.options, Demands(Require.NONE, base=self.base))
         run.seen.secrets.update(self.secrets)

@@ -54,6 +54,8 @@ def step_for(root: Path, state: PlaceState, known: Known) -> str:
     if not (known.was_searched or known.was_tested):
         command = command_of(("verify", *known.access, *base))
         return f"Run `{command}`, which looks for a test or a request that {_goal(state)}."
+    if known.longer_run:
+        return f"The time was up before the tests had run. Run `{command_of(known.longer_run)}`."
     if known.step:
         step = known.step.replace("`freshcheck diff", "`freshcheck verify").rstrip(".")
         return f"{step}. Or write a test that {_goal(state)}."

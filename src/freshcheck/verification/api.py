@@ -66,9 +66,10 @@ def verify(
     verification = _Verification(orders, proof, on_step, progress)
     result = verification.perform() if proof.places else verification.only_the_changed_tests()
     proof = read_proof(invocation.config, base=base)
+    longer_run = ("verify", *orders.with_more_time()) if result.test_run.was_cut_short else ()
     with Searches.editing(invocation.root) as searches:
         for state in proof.unsettled if result.obstacle is None else ():
-            searches.note_tests(state.place, searches.of(state.place).test_file)
+            searches.note_tests(state.place, searches.of(state.place).test_file, longer_run)
     notes = map(orders.redactor().text, dict.fromkeys((*result.notes, *proof.notes)))
     return replace(result, proof=proof, notes=tuple(notes))
 

@@ -43,6 +43,7 @@ class TestRun:
     remarks: tuple[str, ...] = ()  # such as why none ran, or that they were stopped
     log: str = ""  # the end of the command's output, if no test explains its failure
     seconds: float = 0.0  # that they took on the new code
+    was_cut_short: bool = False  # the time was up before those that have to run had ended
 
     def having(self, outcome: TestOutcome) -> list[RanTest]:
         return [test for test in self.tests if test.outcome is outcome]

@@ -47,6 +47,7 @@ class Tester:
         self._runner = Runner(run, command)
         self._selection = Selection(run.target, table)
         self._tally = Tally(run, self._runner)
+        self._was_cut = False
         self.obstacle: Obstacle | None = None
 
     def perform(self) -> TestRun:
@@ -66,7 +67,7 @@ class Tester:
         text = run.invocation.redactor().text
         tests = (replace(t, id=text(t.id), error=text(t.error)) for t in tally.tests.values())
         remarks = tuple(map(text, dict.fromkeys(tally.remarks)))
-        return TestRun(tuple(tests), remarks, text(tally.log), self._runner.seconds)
+        return TestRun(tuple(tests), remarks, text(tally.log), self._runner.seconds, self._was_cut)
 
     def _start(self) -> None:
         run, side = self._run, self._run.session.sandbox
@@ -91,6 +92,7 @@ class Tester:
             self._tally.remarks.append("none belongs to the change")
             return
         first = self._round(needed, spare, telling=selection.changed)
+        self._was_cut = first.ended.code is None and bool(first.program.tests)
         selection.chosen -= set(spare) - {test.partition("[")[0] for test in self._tally.tests}
         if first.ended.code is not None and self._may_go_on():
             if further := self._further(first):
