@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from ..protocol import FILE, SETTING, Anchor, Mark
+from ..protocol import ANY_ATTRIBUTE, FILE, INSTANCE, SETTING, Anchor, Mark
 from ..system import catalogs, disk, names
 from .astdiff.markers import bound_name
 from .astdiff.skippable import local_names
@@ -84,7 +84,7 @@ class Uses:
     # Declarations
 
     def _reads(self, place: Place) -> list[Mark]:
-        found = list(self._entries_of_methods(place))
+        found = [*self._entries_of_methods(place), *_reads_from_instances(place)]
         for each in (place, *place.members):
             if key := _CONFIG_KEY.fullmatch(each.name):
                 found.append(_setting(each, f"config.{key[1]}"))
@@ -216,6 +216,14 @@ def _opens(place: Place) -> frozenset[Mark]:
         paths.append(catalogs.compiled_from(place.path))
     opened = (Mark(path, FILE, (1, 0, 1, 0), Anchor.READ) for path in paths)
     return frozenset(() if place.removed or names.is_python(place.path) else opened)
+
+
+def _reads_from_instances(place: Place) -> Iterator[Mark]:
+    """For a new class, or for an attribute of a class at the top of its module."""
+    name = f"{place.name}.{ANY_ATTRIBUTE}" if place.members else place.name
+    if re.fullmatch(r"\w+\.(\w+|\*)", name):
+        span = (place.line, 0, place.line, 0)
+        yield Mark(place.path, INSTANCE, span, Anchor.READ, f"{place.path}:{name}")
 
 
 def _setting(place: Place, name: str) -> Mark:

@@ -16,8 +16,10 @@
 # RAN      Its canary fired, and the statement did not raise. An exception is excused if the
 #          observation is a test or asked for that status, and a test or the framework took the
 #          exception for an answer. A deleted branch has run if the base enters it.
-# USED     An expression read that very name, the function with that header was called, or the file
-#          was opened or served. A read of what a test has patched in is no use. Nor is loading, but
+# USED     An expression read that very name, in the project or in a framework, the function with
+#          that header was called, or the file was opened or served. A new class is also used when
+#          one of its own attributes is read from an instance. A read of what a test has patched in
+#          is no use, and nor is one by an import or by Django's system checks. Loading counts only
 #          for a place that has no line to run: a lock file, an empty or moved module, imports that
 #          were only sorted, or something removed that nothing refers to. A file with no old
 #          version, such as `.env`, is used by the functions beside the code that reads it, since it
@@ -46,7 +48,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..change.place import Canary, Place, PlaceKind
-from ..protocol import SETTING, Mark
+from ..protocol import BY_A_FRAMEWORK, Mark
 from ..stamp import State
 from ..system import names
 from .observation import Observation, Result
@@ -160,7 +162,7 @@ def went_through(place: Place, seen: Observation) -> bool:
         return True
     if entered(place, seen) or used(place, seen) or place.key in seen.needed:
         return True
-    has_readers = any(mark.node != SETTING for mark in place.uses)
+    has_readers = any(mark.node not in BY_A_FRAMEWORK for mark in place.uses)
     is_unseen = not place.runs and (place.kind is PlaceKind.FILE or not has_readers)
     return is_unseen and loaded(place, seen)
 

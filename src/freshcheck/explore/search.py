@@ -19,7 +19,7 @@ from ..errors import UnreachableError
 from ..evidence import rules
 from ..evidence.observation import Observation, Result
 from ..proof.advice import outside_requests
-from ..protocol import SETTING, Mark, Route
+from ..protocol import BY_A_FRAMEWORK, Mark, Route
 from ..stamp import State
 from ..verify import exchange, hazards
 from ..verify.exchange import Answer
@@ -263,7 +263,7 @@ class Search:
     def has_users(self, place: Place) -> bool:
         """Whether a function of the project uses it, so that a canary can show its use."""
         is_declared = place.kind is PlaceKind.DECLARATION
-        return is_declared and any(mark.node != SETTING for mark in place.uses)
+        return is_declared and any(mark.node not in BY_A_FRAMEWORK for mark in place.uses)
 
     def _next_near(self, missing: Sequence[Place], limit: float) -> Candidate | None:
         if not missing:
@@ -411,6 +411,10 @@ class Search:
         route = self._route_of(candidate)
         has_found_its_row = answer.response.status != 404 and not wanted_by(answer.response)
         for place in self._places:
+            # Any request would do for such a place, so it goes with the first that succeeds.
+            if place.is_used_by_loading:
+                if finding.was_turned_away or self._has_another(finding, place):
+                    continue
             if route and rules.entered(place, seen) and has_found_its_row:
                 routes = self._entering.get(place.id, [])
                 self._entering[place.id] = [*dict.fromkeys((*routes, route))][:_ENTERING]
@@ -430,6 +434,9 @@ class Search:
             elif rules.loaded(place, seen) and self._is_a_new_suspect(finding, place, seen):
                 finding.suspected.append(place)
         return finding
+
+    def _has_another(self, finding: Finding, place: Place) -> bool:
+        return any(each.candidate != finding.candidate for each in self._findings_of(place))
 
     def _is_a_new_suspect(self, finding: Finding, place: Place, seen: Observation) -> bool:
         """Whether it may depend on a file that was read at boot, or on a declaration that a
@@ -466,8 +473,6 @@ class Search:
         fired: set[Mark] = {mark for each in everywhere for mark in each.answer.fired}
         if not everywhere or any(c.mark in finding.answer.fired - fired for c in place.canaries):
             return True
-        if place.is_used_by_loading:  # any request does that, so one that succeeds is enough
-            return not finding.was_turned_away and all(f.was_turned_away for f in everywhere)
         earlier = [each for each in alike if place in each.places]
         if all(_course(each) != _course(finding) for each in earlier):
             return True

@@ -18,7 +18,7 @@ from _thread import RLock
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 
-from ...protocol import FILE, SETTING, TEMPLATE, Mark, Plan
+from ...protocol import BY_A_FRAMEWORK, FILE, TEMPLATE, Mark, Plan
 from ...system import disk, names
 from ..ledger import bytecode
 from ..ledger.ledger import Ledger
@@ -85,7 +85,7 @@ class Canaries:
         for number, mark in numbered.items():
             if mark.node == TEMPLATE:
                 in_templates[number] = mark
-            elif mark.node not in (FILE, SETTING):
+            elif mark.node not in (FILE, *BY_A_FRAMEWORK):
                 self._marks.setdefault(mark.path, {})[number] = mark
         self._reads = reads.ReadCanaries(numbered, ledger.zones)
         self._templates = TemplateCanaries(in_templates, plan.sources, ledger)

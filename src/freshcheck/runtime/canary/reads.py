@@ -1,8 +1,8 @@
 """Canaries that fire when the work reads a changed declaration or file.
 
 The source only says which expressions may read a declaration. Here the live objects say whether
-one did, so that a name in common fires nothing. A read during an import is loading, and no use.
-Nor is a read of what a test has put in the declaration's place.
+one did, so that a name in common fires nothing. A read during an import or Django's system checks
+is loading, and no use. Nor is a read of what a test has put in the declaration's place.
 """
 
 from __future__ import annotations
@@ -16,11 +16,11 @@ from importlib.machinery import SourceFileLoader
 from types import FrameType, ModuleType
 from typing import Any
 
-from ...protocol import FILE, SETTING, Anchor, Mark
+from ...protocol import ANY_ATTRIBUTE, FILE, INSTANCE, SETTING, Anchor, Mark
 from .. import guard
 from ..import_hooks import when_imported
 from ..zones import Zones
-from . import patching, tracing
+from . import instances, patching, tracing
 
 _MISSING = object()
 
@@ -101,6 +101,7 @@ class ReadCanaries:
         self.declared: dict[int, _Declared] = {}
         self.files: dict[str, int] = {}
         self._settings: dict[str, list[int]] = {}
+        self._classes: dict[tuple[str, str], dict[str, int]] = {}  # by the path and the name
         self._undo = contextlib.ExitStack()
         for number, mark in marks.items():
             if mark.node == FILE:
@@ -109,12 +110,20 @@ class ReadCanaries:
                 self.declared[number] = _Declared(mark, zones)
                 if mark.node == SETTING:
                     self._settings.setdefault(self.declared[number].name, []).append(number)
+                elif mark.node == INSTANCE:
+                    declared = self.declared[number]
+                    numbers = self._classes.setdefault((mark.path, declared.classes[0]), {})
+                    numbers[declared.name] = number
 
     def arm(self) -> None:
         global _armed
         _armed = self
         if self.declared:
             self._watch_declaring_modules()
+        if self._classes:
+            for module in list(sys.modules.values()):
+                if type(module) is ModuleType:
+                    self._watch_classes(vars(module))
         if self.files:
             _watch_opens()
         if self._settings:
@@ -131,8 +140,36 @@ class ReadCanaries:
             for declared in self.declared.values():
                 if _quietly(declared.is_in, vars(module)):
                     declared.note_its_value()
+            if _armed is self:
+                self._watch_classes(vars(module))
 
         patching.replace(self._undo, SourceFileLoader, "exec_module", exec_module)
+
+    def _watch_classes(self, namespace: Mapping[str, Any]) -> None:
+        """Those of the marked classes that this module declares."""
+        for (_, name), numbers in self._classes.items():
+            kind = namespace.get(name)
+            if kind is None or not issubclass(type(kind), type):
+                continue
+            if _quietly(self.declared[next(iter(numbers.values()))].is_in, namespace):
+                listener = functools.partial(self._instance_read, kind, numbers)
+                instances.listen(self._undo, kind, listener)
+
+    def _instance_read(
+        self, kind: type, numbers: Mapping[str, int], instance: object, name: str, reader: FrameType
+    ) -> None:
+        number = numbers.get(name, numbers.get(ANY_ATTRIBUTE))
+        trace = tracing.active()
+        if number is None or trace is None or trace.runs.get(number, 0) > 0:
+            return
+        declared = self.declared[number]
+        if declared.name == ANY_ATTRIBUTE:
+            is_the_one = instances.declares(kind, name)
+        else:
+            is_the_one = _is_named_by(reader, name) and _quietly(declared.is_owned_by, instance)
+            is_the_one = is_the_one and not declared.is_replaced_by(declared.current())
+        if is_the_one and not _is_loading(reader):
+            tracing.fire(number)
 
     def disarm(self) -> None:
         global _armed
@@ -184,9 +221,7 @@ class ReadCanaries:
             declared.is_overridden = not _quietly(declared.is_in, writer.f_globals)
 
     def _setting_read(self, name: str, settings: Mapping[str, Any], reader: FrameType) -> None:
-        # A debug page reads every setting, and names none of them.
-        is_named = name in reader.f_code.co_names or name in reader.f_code.co_consts
-        if not (is_named and tracing.active()) or _is_loading(reader):
+        if not (_is_named_by(reader, name) and tracing.active()) or _is_loading(reader):
             return
         for number in self._settings[name]:
             declared = self.declared[number]
@@ -230,10 +265,18 @@ def _quietly(question: Any, argument: object) -> bool:
         guard.thread.busy = was_busy
 
 
+def _is_named_by(reader: FrameType, name: str) -> bool:
+    """A debug page reads every setting and every attribute, and names none of them."""
+    return name in reader.f_code.co_names or name in reader.f_code.co_consts
+
+
 def _is_loading(frame: FrameType | None) -> bool:
-    """Whether the work is in the middle of an import."""
+    """Whether the work is in the middle of an import, or of Django's system checks."""
     while frame and frame.f_code is not tracing.run_in.__code__:
-        if frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__":
+        module = frame.f_globals.get("__name__")
+        if frame.f_code.co_name == "<module>" and module != "__main__":
+            return True
+        if module == "django.core.checks.registry":
             return True
         frame = frame.f_back
     return False
