@@ -283,6 +283,14 @@ def test_a_model_that_lacks_its_migration(shop, project):
     assert shop.models in run.json["summary"] and "note" in run.json["summary"]
 
 
+def test_a_migration_that_the_base_lacks_too_is_not_asked_of_the_change(project):
+    shop = Shop(project, "django", None)
+    project.edit(shop.models, "#+ ", "")
+    project.commit().edit(shop.models, "class Order", "LIMIT = 1\nclass Order")
+    project.edit("logic.py")
+    assert shop.count_is(0).verdict == VERIFIED
+
+
 @pytest.mark.long
 def test_a_model_that_lacks_its_migration_beside_a_head_that_is_only_depended_on(project):
     shop = Shop(project, "alembic", None)

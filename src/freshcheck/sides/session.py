@@ -6,7 +6,9 @@ import contextlib
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
+from ..change.export import old_versions
 from ..change.reading import Change
 from ..change.versions import Version, tree_key
 from ..config import Config
@@ -14,7 +16,7 @@ from ..data import escapes, migration_survey, migrations, originals
 from ..data.migration_survey import Survey
 from ..data.migrations import Standing
 from ..data.originals import Originals
-from ..errors import NoSandboxError, UnreachableError, UsageError
+from ..errors import FreshcheckError, NoSandboxError, UnreachableError, UsageError
 from ..protocol import ENV_SANDBOX, ENV_SWITCH, Mark
 from ..services import commands
 from ..services.host import interrupts
@@ -45,6 +47,7 @@ class DataSession(Session):
         self._side_notes: dict[str, None] = {}
         self._early: dict[Hashable, tuple[Side, contextlib.ExitStack]] = {}
         self._python: Recipe | None = None
+        self._old_drifts: dict[str | None, set[str]] = {}  # by the base
         self._began = time.time()
         self._copies = contextlib.ExitStack()
         if options.is_sandboxed(config):
@@ -216,7 +219,22 @@ class DataSession(Session):
         if is_concerned and not is_settled and not self.sandbox:
             self.survey = self.ask()
         found = self.survey or Survey()
-        return migrations.judge(root, change, found, on_a_copy=self.sandbox is not None)
+        judge = partial(migrations.judge, root, change, on_a_copy=self.sandbox is not None)
+        if any(problem.is_model for problem in judge(found).problems):
+            old = self._drifts_of_the_base(change)
+            found = replace(found, drifts=[each for each in found.drifts if each.what not in old])
+        return judge(found)
+
+    def _drifts_of_the_base(self, change: Change) -> set[str]:
+        """What the migrations lacked already is not the change's to mend."""
+        if change.revision not in self._old_drifts:
+            found = Survey()
+            with contextlib.suppress(FreshcheckError):
+                base = old_versions(self.real_config.root, change)
+                with self.side(base) as side:
+                    found = side.survey(self.python(), models=True)
+            self._old_drifts[change.revision] = {each.what for each in found.drifts}
+        return self._old_drifts[change.revision]
 
     @contextlib.contextmanager
     def resetting(self, change: Change) -> Iterator[None]:
