@@ -269,3 +269,9 @@ def test_an_error_that_starlettes_client_drops_is_no_answer(project):
     project.edit("app.py", "return 1", "return json.loads('{')")
     run = project.freshcheck("exec", "--json", "--no-server", *teams.PYTEST.split())
     assert (run.json["exit"], states(run)) == (0, {"home": "open"})
+
+
+def test_init_gives_djangos_runner_the_settings_for_tests(project):
+    project.write({**DJANGO, "config/settings/test.py": "from settings import *\n"})
+    found = project.freshcheck("init", "--json").json["test"]
+    assert found == "python manage.py test --settings=config.settings.test"

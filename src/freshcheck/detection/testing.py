@@ -21,6 +21,7 @@ _PYTEST_SETTINGS = {
     "setup.cfg": "[tool:pytest]",
     "tox.ini": "[pytest]",
 }
+_TEST_SETTINGS = re.compile(r"(\w+/)*(settings[/_]test(s|ing)?|test_settings)\.py")
 _DEFINES_A_TEST = re.compile(r"(?m)^\s*(async )?def test")
 # unittest finds no function that stands outside a class.
 _NEEDS_PYTEST = re.compile(r"(?m)^((async )?def test|(import|from) pytest\b)")
@@ -39,7 +40,7 @@ def command_for(config: Config, chosen: Choice | None) -> str:
         # Unlike the `pytest` program, this puts the project on the import path.
         command = f"{runner.python()} -m pytest"
     elif is_django:
-        command = f"{runner.python()} manage.py test"
+        command = f"{runner.python()} manage.py test{_test_settings(home)}"
     else:
         command = f"{runner.python()} -m unittest{_start_folder(home, next(iter(sources)))}"
     return in_home(chosen.app, command) if chosen else command
@@ -56,6 +57,13 @@ def _has_pytest_settings(home: Path) -> bool:
         if (home / name).is_file() and sign in disk.read_text(str(home / name)):
             return True
     return False
+
+
+def _test_settings(home: Path) -> str:
+    """The flag for Django's settings module for tests, if the project has exactly one."""
+    found = [path for path in project_files(home) if _TEST_SETTINGS.fullmatch(path)]
+    found = [path for path in found if not _DEFINES_A_TEST.search(disk.read_text(str(home / path)))]
+    return f" --settings={found[0][:-3].replace('/', '.')}" if len(found) == 1 else ""
 
 
 def _start_folder(home: Path, test: str) -> str:
