@@ -184,6 +184,18 @@ def test_a_catalog_is_compared_by_its_translations(project, before, after, is_a_
     assert [place.path for place in read_change(project.root).places] == ["shop.mo"] * is_a_place
 
 
+def test_a_folder_of_generated_files_is_waived_at_once_and_its_code_is_not(project):
+    files = {f"static/admin/{number}.css": "a {}" for number in range(10)}
+    files["static/admin/make.py"] = "def f(): 1 / 0"
+    project.write({"app.py": ""}).commit().write(files)
+    advice = "are generated, run `freshcheck proof --waive static/admin --why"
+    project.freshcheck("proof", "--waive", "static/admin/make.py", "--why", "later")
+    assert advice in project.freshcheck("proof", "--json").json["next"]
+    project.edit("static/admin/make.py", "1 / 0", "2 / 0")
+    run = project.freshcheck("proof", "--json", "--waive", "static/admin", "--why", "collected")
+    assert [each["name"] for each in run.json["places"] if each["state"] != "waived"] == ["f"]
+
+
 def test_a_bundle_with_a_hash_in_its_name_goes_with_its_source(project):
     project.write({"assets/cart.js": "old", "assets/shop.js": "old"}).commit()
     project.write({"assets/cart.js": "new", "static/cart-B4x-j_a1.js": "new"})

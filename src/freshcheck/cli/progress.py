@@ -7,6 +7,8 @@ import time
 
 from . import terminal
 
+_QUIET_SECONDS = 10
+
 
 class ProgressLine:
     """On stderr, once a run has gone on for a while: in place on a terminal, else as lines."""
@@ -16,6 +18,7 @@ class ProgressLine:
         self._in_place = sys.stderr.isatty()
         self._due: float | None = None
         self._width = 0
+        self._began, self._last_line = time.monotonic(), ""
 
     def show(self, done: int, total: int, current: str) -> None:
         now = time.monotonic()
@@ -28,12 +31,19 @@ class ProgressLine:
         if self._in_place:
             self._rewrite(terminal.plain(f"{text}; {current}")[:79])
         else:
-            terminal.say(text)
+            self._add_line(text)
 
     def say(self, doing: str) -> None:
-        """For a step that cannot be counted. It is shown at once, but only on a terminal."""
+        """For a step that cannot be counted. A terminal shows it at once."""
         if self._in_place:
             self._rewrite(terminal.plain(doing)[:79])
+        elif time.monotonic() - self._began > _QUIET_SECONDS:
+            self._add_line(terminal.plain(doing))
+
+    def _add_line(self, text: str) -> None:
+        if text != self._last_line:
+            terminal.say(text)
+        self._last_line = text
 
     def clear(self) -> None:
         if self._width:

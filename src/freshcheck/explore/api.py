@@ -157,7 +157,7 @@ def _places(run: Run, also: Sequence[Place]) -> tuple[list[Place], Wanted]:
     if paths := [place.path for place in sought if place.kind is PlaceKind.MIGRATION]:
         more = f", nor {len(paths) - 1} more" if len(paths) > 1 else ""
         run.seen.note(
-            f"No request runs the migration {paths[0]}{more}. Migrate, and run any probe."
+            f"No request runs the migration {paths[0]}{more}. Run any probe with --sandbox."
         )
     sought = [place for place in sought if place.kind is not PlaceKind.MIGRATION]
     wanted = Wanted(sought, target.unsettled)

@@ -17,6 +17,7 @@ from .search import NOT_READ, Search
 from .sender import Sender
 
 _SANDBOX = "try --sandbox"
+_MORE_TIME = "its routes were not tried in time; try a longer --timeout"
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Misses:
                 filter(None, (f"{entered.name} runs it, but not its changed lines", sandbox))
             )
         for name, why in (search.frontier.held_back | search.unanswered).items():
-            if self.table.route_of(*name.split(" ", 1)) in routes:
+            if why != TIME_WAS_UP and self.table.route_of(*name.split(" ", 1)) in routes:
                 return why.rstrip(".")
         if error := search.denials.error_of(routes):
             return "; ".join(filter(None, (error, sandbox)))
@@ -62,7 +63,7 @@ class Misses:
         if not search.stopped or search.frontier.has_tried(routes):
             return sandbox or "the requests that were tried do not run it"
         if search.stopped == TIME_WAS_UP:
-            return sandbox or "its routes were not tried in time; try a longer --timeout"
+            return sandbox or _MORE_TIME
         return "run the probes above, then `diff` again"
 
     def next_step(self, place: Place, flags: Sequence[str]) -> str:
@@ -84,6 +85,10 @@ class Misses:
             kept = (flag for flag in flags if flag != "--no-sandbox")
             command = shlex.join(("freshcheck", "diff", *kept, "--sandbox"))
             return f"Run `{command}` to send writes too."
+        if self.advice(place) == _MORE_TIME:
+            rest = flags[:-2] if "--timeout" in flags else flags
+            longer = ("--timeout", f"{3 * self.run.session.options.timeout:g}")
+            return f"Run `{shlex.join(('freshcheck', 'diff', *rest, *longer))}`, to get that far."
         return ""
 
     def request_to_fill_in(self, place: Place) -> str:

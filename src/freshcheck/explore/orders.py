@@ -72,12 +72,13 @@ class Orders:
     def timeout(self) -> float:
         return self.options.timeout
 
-    def with_more_time(self) -> list[str]:
-        """The flags of the same search, with three times its `--timeout`."""
-        flags = [*(word for name in self.given_logins for word in ("--as", name)), *self.flags]
-        if "--timeout" in flags:
-            del flags[-2:]
-        return [*map(self.redactor().text, flags), "--timeout", f"{3 * self.timeout:g}"]
+    def words(self, *, longer: bool = False) -> list[str]:
+        """The flags for the same search again, or for one with three times its `--timeout`."""
+        words = [*(word for name in self.given_logins for word in ("--as", name)), *self.flags]
+        if longer:
+            words = words[:-2] if "--timeout" in words else words
+            words += ["--timeout", f"{3 * self.timeout:g}"]
+        return list(map(self.redactor().text, words))
 
     def run(self) -> Run:
         run = Run(self.invocation, self.options, Demands(Require.NONE, base=self.base))

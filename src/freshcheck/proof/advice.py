@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from ..evidence.records import Failure, PlaceState, PlaceStatus
 from ..system import names
 from .searches import Known, Searches
 
-_WIDEST = 60
+_WIDEST, _MANY_FILES = 60, 10
 
 
 def step_for_failure(failure: Failure, tree: str) -> str:
@@ -34,7 +35,8 @@ def step_for(root: Path, state: PlaceState, known: Known) -> str:
     place, where = state.place, state.where
     base = ("--base", state.base[:12]) if state.base else ()
     if state.state is PlaceStatus.FAILED:
-        return f"The last run to reach {where} `failed`: {state.detail}. Fix it, and run it again."
+        remedy = "Fix the code or that probe, and run it again."
+        return f"The last run to reach {where} `failed`: {state.detail}. {remedy}"
     if state.raised:
         return f"{where} raised {state.raised}. Fix it, or send a request for which it does not."
     if known.probe:
@@ -54,12 +56,27 @@ def step_for(root: Path, state: PlaceState, known: Known) -> str:
     if not (known.was_searched or known.was_tested):
         command = command_of(("verify", *known.access, *base))
         return f"Run `{command}`, which looks for a test or a request that {_goal(state)}."
-    if known.longer_run:
-        return f"The time was up before the tests had run. Run `{command_of(known.longer_run)}`."
+    if known.step_for_tests:
+        return known.step_for_tests
     if known.step:
         step = known.step.replace("`freshcheck diff", "`freshcheck verify").rstrip(".")
         return f"{step}. Or write a test that {_goal(state)}."
     return _by_hand(state, known)
+
+
+def is_a_plain_file(state: PlaceState) -> bool:
+    return state.place.kind is PlaceKind.FILE and not names.is_python(state.place.path)
+
+
+def about_its_folder(state: PlaceState, unsettled: Sequence[PlaceState]) -> str:
+    """A sentence to append, if the file is one of too many to prove one by one."""
+    folder = state.place.path.partition("/")[0]
+    paths = (each.place.path for each in unsettled if is_a_plain_file(each))
+    inside = [path for path in paths if path.startswith(f"{folder}/")]
+    if not is_a_plain_file(state) or len(inside) < _MANY_FILES:
+        return ""
+    folder = posixpath.commonpath(inside)
+    return f" If the {len(inside)} open files in {folder} are generated, run {waiver_of(folder)}."
 
 
 def _by_hand(state: PlaceState, known: Known) -> str:

@@ -29,9 +29,11 @@ class Proof:
 
     @property
     def unsettled(self) -> list[PlaceState]:
-        """The failed places, and then the open ones."""
+        """The failed places, and then the open ones, with the code before the other files."""
         found = (each for each in self.places if not each.is_settled)
-        return sorted(found, key=lambda each: each.state is not PlaceStatus.FAILED)
+        return sorted(
+            found, key=lambda s: (s.state is not PlaceStatus.FAILED, advice.is_a_plain_file(s))
+        )
 
     @property
     def standing(self) -> list[Failure]:
@@ -65,7 +67,10 @@ class Proof:
         blamed = {label for failure in self.standing for label in failure.blamed}
         others = [each for each in self.unsettled if each.place.label not in blamed]
         searches = Searches(self.root)
-        return found + [advice.step_for(self.root, s, searches.of(s.place)) for s in others[:most]]
+        for state in others[:most]:
+            step = advice.step_for(self.root, state, searches.of(state.place))
+            found.append(step + advice.about_its_folder(state, others))
+        return found
 
     @property
     def next(self) -> str:

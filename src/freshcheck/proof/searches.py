@@ -29,7 +29,7 @@ class Known:
     route: str = ""  # the nearest one, as the arguments of a probe
     was_tested: bool = False
     test_file: str = ""  # that of the nearest test
-    longer_run: tuple[str, ...] = ()  # the words of a `verify` with time for the tests that it cut
+    step_for_tests: str = ""  # what would let them count, such as more time
 
 
 class Searches:
@@ -77,9 +77,9 @@ class Searches:
         access += [word for word in probe if word in ("--sandbox", "--empty")]
         self._put(place, replace(self.of(place), path=path, access=(*access,), probe=(*probe,)))
 
-    def note_tests(self, place: Place, test_file: str, longer_run: Sequence[str] = ()) -> None:
+    def note_tests(self, place: Place, test_file: str, step: str = "") -> None:
         known = replace(self.of(place), was_tested=True, test_file=test_file)
-        self._put(place, replace(known, longer_run=tuple(longer_run)))
+        self._put(place, replace(known, step_for_tests=step))
 
     def forget_probes(self, was_run: Callable[[Sequence[str]], bool]) -> None:
         for key, known in self._known.items():

@@ -1,4 +1,4 @@
-"""`proof --waive`: excuse one line, one place, a whole file, or a failure."""
+"""`proof --waive`: excuse a line, a place, a file, the files of a folder, or a failure."""
 
 from __future__ import annotations
 
@@ -80,6 +80,10 @@ def _choose(
     where = name if line is None else f"{name}:{line}"
     paths = {Path(os.path.relpath(start / name, root)).as_posix() for start in (root, folder)}
     in_file = [each for each in states if each.place.path in paths]
+    if line is None and not in_file:
+        folders = tuple(f"{path}/" for path in paths)
+        files = (each for each in states if advice.is_a_plain_file(each) and not each.is_settled)
+        in_file = [each for each in files if each.place.path.startswith(folders)]
     chosen = [each for each in in_file if line is None or line in each.place.lines]
     if line is not None and chosen:
         exact = [each for each in chosen if line in (each.place.line, each.line)]

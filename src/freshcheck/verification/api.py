@@ -17,6 +17,7 @@ from ..explore.api import explore, route_table
 from ..explore.orders import Orders
 from ..explore.search import Progress
 from ..invocation import Invocation, Strings
+from ..proof.advice import command_of
 from ..proof.api import Proof, read_proof
 from ..proof.book import Batch
 from ..proof.searches import Searches
@@ -66,12 +67,23 @@ def verify(
     verification = _Verification(orders, proof, on_step, progress)
     result = verification.perform() if proof.places else verification.only_the_changed_tests()
     proof = read_proof(invocation.config, base=base)
-    longer_run = ("verify", *orders.with_more_time()) if result.test_run.was_cut_short else ()
+    step = _step_for_the_tests(result, orders)
     with Searches.editing(invocation.root) as searches:
-        for state in proof.unsettled if result.obstacle is None else ():
-            searches.note_tests(state.place, searches.of(state.place).test_file, longer_run)
+        for state in proof.unsettled:
+            searches.note_tests(state.place, searches.of(state.place).test_file, step)
     notes = map(orders.redactor().text, dict.fromkeys((*result.notes, *proof.notes)))
     return replace(result, proof=proof, notes=tuple(notes))
+
+
+def _step_for_the_tests(result: VerifyResult, orders: Orders) -> str:
+    """Empty if they have shown all that they can."""
+    if obstacle := result.obstacle:
+        again = command_of(("verify", *orders.words()))
+        return f"If you have not yet: {obstacle.next} Then run `{again}`."
+    if result.test_run.was_cut_short:
+        again = command_of(("verify", *orders.words(longer=True)))
+        return f"The time was up before the tests had run. Run `{again}`."
+    return ""
 
 
 class _Verification:
@@ -186,6 +198,9 @@ class _Verification:
     def _run_the_tests(self, table: RouteTable) -> None:
         command, orders = self._test_command(), self._orders
         if not command:
+            return
+        if self._result.verdict == Verdict.STALE:
+            self._tell_of_the_tests("not run, since they would not count until that is mended")
             return
         if not (orders.may_write or orders.options.accepts_real_data):
             self._tell_of_the_tests(

@@ -12,6 +12,8 @@ from ..evidence.verdict import Verdict
 from ..explore.result import DiffResult, FoundRequest
 from ..proof.api import Proof
 
+_A_FEW = 3
+
 
 class TestOutcome(str, enum.Enum):
     PASSED = "passed"
@@ -59,6 +61,8 @@ class TestRun:
                 parts.append(
                     f"{telling} of them {_in_the_plural('fails', telling)} on the old code"
                 )
+        if len(self.having(TestOutcome.FAILS_ON_BASE)) > max(len(self.tests) / 2, _A_FEW):
+            parts.append("if they pass for you, set `test` to the command that you use")
         return "; ".join((*parts, *self.remarks))
 
 

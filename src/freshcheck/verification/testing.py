@@ -185,5 +185,5 @@ class Tester:
         if result.verdict is Verdict.STALE:
             return Obstacle("stale", "The tests did not run the code on your disk.", result.next)
         if result.ground not in rules.PASSING and result.ground is not Ground.CRASHED:
-            return Obstacle("unproven", result.summary, result.next)
+            return Obstacle("unproven", f"{result.summary} So no test counts.", result.next)
         return None

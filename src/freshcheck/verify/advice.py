@@ -52,6 +52,7 @@ SUMMARIES = {
 # An answer with one of these may have come from a cache.
 _CACHE_HEADERS = ("Age", "Expires", "X-Cache")
 _SEND = "Send a request that reaches"
+_MOST_UNREAD = 5
 _SHOW_IT = (
     "Expect something that the old code gets wrong, or use --changed on that field. If nothing "
     "should differ, as after a rename, use --unchanged on a request that uses it."
@@ -78,7 +79,9 @@ def explained(
             _for_a_raise(reach) or _outside_requests(session.config.root, result.canaries) or step
         )
     untaken = [place.path for place in reach.untaken if session.server]
-    notes = [f"The server never read {path}." for path in untaken[:5]]
+    if result.verdict is Verdict.VERIFIED and len(untaken) > _MOST_UNREAD:
+        untaken = []  # the open places say as much
+    notes = [f"The server never read {path}." for path in untaken[:_MOST_UNREAD]]
     return replace(result, summary=summary, next=step, notes=(*result.notes, *notes))
 
 

@@ -126,7 +126,10 @@ def canary_lines(canaries: Sequence[CanaryResult]) -> Iterator[str]:
     silent = [c for c in ranked if not c.fired]
     fired = [c for c in ranked if c.fired]
     most_fired = _MOST // 2 if silent else _MOST
-    shown = [*fired[:most_fired], *silent[:_MOST_UNRUN]]
+    # Beside lines that ran, those of other files are most likely another request's.
+    files_run = {c.path for c in fired}
+    listed = [c for c in silent if c.demanded or c.path in files_run or not fired][:_MOST_UNRUN]
+    shown = [*fired[:most_fired], *listed]
     places = {c: plain(f"{c.path}:{c.line}" if c.line else "?") for c in shown}
     width = max(map(len, places.values()), default=0)
     for canary in sorted(shown, key=lambda c: (c.path, c.line)):
@@ -137,7 +140,7 @@ def canary_lines(canaries: Sequence[CanaryResult]) -> Iterator[str]:
         yield f"{_fate(canary)}  {places[canary]:<{width}}  {source}{where}"
     if len(shown) < len(canaries):
         yield f"{len(fired)} of {len(canaries)} changed statements ran."
-        files = Counter(canary.path for canary in silent[_MOST_UNRUN:])
+        files = Counter(canary.path for canary in silent if canary not in listed)
         for path, count in files.most_common(_MOST // 2):
             is_known = all(canary.watched for canary in silent if canary.path == path)
             fate = "did not run" if is_known else "may not have run"
@@ -162,4 +165,5 @@ def bystander_lines(result: ProbeResult) -> Iterator[str]:
 
 def _more(count: int, what: str) -> Iterator[str]:
     if count > 0:
+        what = what.removesuffix("s") if count == 1 else what
         yield styled(f"and {count} more {what}; see --json", "dim")
