@@ -181,6 +181,12 @@ class DataSession(Session):
         python = self._python or self.sandbox.python()
         self.survey = self.sandbox.survey(python, models=self.compares_models, apply=self.marks())
 
+    def learn_from(self, other: DataSession) -> None:
+        """Take its word on the migrations, if it has the same tree and had none to apply."""
+        if other.survey and not (other.survey.ran or other.survey.has_pending):
+            self.survey = other.survey
+        self._old_drifts = other._old_drifts
+
     def require_copies(self) -> None:
         """Raise if the app has asked for something that the sandbox cannot copy."""
         if self.sandbox:

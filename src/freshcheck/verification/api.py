@@ -110,7 +110,7 @@ class _Verification:
                 probes, edit = replays.earlier_probes(run.target), run.target.edit
                 table = self._start(run)
                 self._judge_the_checks(run)
-            self._run_the_tests(table)
+            self._run_the_tests(table, run)
             if run and run.session.server and not self._no_sandbox:
                 with self._noting_obstacles():
                     run.read_the_proof_again()
@@ -195,7 +195,7 @@ class _Verification:
         checks = saved.judged(run, self._result.checks)
         self._result = replace(self._result, checks=checks)
 
-    def _run_the_tests(self, table: RouteTable) -> None:
+    def _run_the_tests(self, table: RouteTable, served: Run | None = None) -> None:
         command, orders = self._test_command(), self._orders
         if not command:
             return
@@ -211,6 +211,8 @@ class _Verification:
         self._on_step("choosing the tests")
         try:
             with Run(orders.invocation, options, Demands(Require.NONE, base=orders.base)) as run:
+                if served:
+                    run.session.learn_from(served.session)
                 tester = Tester(run, command, table, self._on_step)
                 self._result = replace(self._result, test_run=tester.perform())
                 self._meet(tester.obstacle)

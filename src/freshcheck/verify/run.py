@@ -136,7 +136,7 @@ class Run:
         return self._found.standing.problems
 
     def start_without_server(self) -> None:
-        if self.is_sandboxed:
+        if self.is_sandboxed and self.session.survey is None:
             self.session.migrate()
         self._found.check_migrations()
 
