@@ -121,8 +121,7 @@ class Anchor(str, enum.Enum):
 TEMPLATE = "template"  # the `node` of a mark in a template
 FILE = "file"  # the `node` of a mark that fires when its file is opened for reading
 SETTING = "setting"  # of one that fires when Django's settings or Flask's config give its name
-INSTANCE = "instance"  # of one that fires when an instance gives that attribute of its class
-ANY_ATTRIBUTE = "*"  # in the place of its name, for a class that is one declaration
+INSTANCE = "instance"  # of one that fires when an instance of its class gives one of its attributes
 #: The marks that stand for a framework's reads, and for no expression in the project.
 BY_A_FRAMEWORK = (SETTING, INSTANCE)
 

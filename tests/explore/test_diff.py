@@ -164,7 +164,7 @@ def test_with_no_sandbox_only_routes_that_lead_to_the_edit_are_asked_and_listed(
 
 
 TRAPS = """
-    @app.get("/maze/<path:way>")
+    @app.get("/maze/<way>")
     def maze(way):
         return "".join(f'<a href="/maze/{uuid.uuid4()}">on</a>' for _ in range(500))
 
@@ -179,7 +179,7 @@ TRAPS = """
         return "old"
 
     for number in range(10):
-        app.add_url_rule(f"/slow/{number}/<name>", f"slow{number}", slow)
+        app.add_url_rule(f"/slow{number}/<name>", f"slow{number}", slow)
 """
 
 
@@ -190,7 +190,7 @@ def test_endless_links_slow_routes_and_huge_answers_end_with_the_timeout(project
     assert run.code == 4
     reasons = {each["request"]: each["why"] for each in run.json["not_tried"]}
     assert "larger than the limit" in reasons["GET /huge"]
-    assert reasons["GET /slow/9/{name}"] == "the time was up"
+    assert reasons["GET /slow9/{name}"] == "the time was up"
     assert 0 < sum(line.startswith("GET /maze") for line in asked(project)) <= 3
 
 

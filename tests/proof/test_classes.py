@@ -1,4 +1,4 @@
-"""Classes and attributes that only a framework reads."""
+"""New classes that only a framework reads."""
 
 import pytest
 
@@ -32,7 +32,7 @@ SITE = {
 
         @checks.register
         def has_a_target(**kwargs):
-            return [] if views.Home().get_redirect_url is not None and views.Home().url else [None]
+            return [name for name in names if getattr(views, name)().url == "/never"]
         """,
     ".gitignore": "__pycache__/\n",
 }
@@ -63,12 +63,10 @@ def test_a_new_view_is_used_by_its_own_request_and_by_no_other(site):
     assert (run.verdict, states(run)) == (VERIFIED, {"Cart": "proven", "Broken": "open"}), run
 
 
-def test_an_attribute_is_used_when_the_framework_reads_it_but_not_by_a_system_check(site):
-    site.edit("views.py", "/old", "/new")
+def test_a_system_check_is_no_use_of_a_new_class(site):
+    site.edit("views.py", '"/old"\n', '"/old"\n' + NEW_VIEWS)
     run = site.freshcheck("exec", "--json", "--no-server", "python", "manage.py", "check")
-    assert states(run) == {"Home.url": "open"}, run
-    run = site.probe("/Home", "-e", "status == 302", "-e", 'header Location == "/new"')
-    assert [place["evidence"] for place in run.json["places"]] == ["used"], run
+    assert states(run) == {"Cart": "open", "Broken": "open"}, run
 
 
 MODELS = """

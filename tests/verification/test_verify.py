@@ -124,7 +124,7 @@ def test_advice_goes_from_verify_to_a_probe_to_a_test_and_never_back(project):
     assert "freshcheck probe /orders/1" not in project.freshcheck("verify").out
     for advice in (run.json["next"], project.freshcheck("proof", "--json").json["next"]):
         assert advice.startswith("Write a test in tests/test_orders.py that runs `return 0` at")
-        assert "freshcheck probe '/orders/{count}'" in advice and "--waive prices.py:3" in advice
+        assert "fill in `freshcheck probe /orders/" in advice and "--waive prices.py:3" in advice
 
 
 def test_a_printed_probe_is_advised_only_until_it_has_run(project):

@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from ..protocol import ANY_ATTRIBUTE, FILE, INSTANCE, SETTING, Anchor, Mark
+from ..protocol import FILE, INSTANCE, SETTING, Anchor, Mark
 from ..system import catalogs, disk, names
 from .astdiff.markers import bound_name
 from .astdiff.skippable import local_names
@@ -84,10 +84,13 @@ class Uses:
     # Declarations
 
     def _reads(self, place: Place) -> list[Mark]:
-        found = [*self._entries_of_methods(place), *_reads_from_instances(place)]
+        found = list(self._entries_of_methods(place))
+        if place.members and place.name.isidentifier():
+            # What names a new class would not import without it, so it can never be needed.
+            found.append(_read_elsewhere(place, INSTANCE, place.name))
         for each in (place, *place.members):
             if key := _CONFIG_KEY.fullmatch(each.name):
-                found.append(_setting(each, f"config.{key[1]}"))
+                found.append(_read_elsewhere(each, SETTING, f"config.{key[1]}"))
             elif all(part.isidentifier() for part in each.name.split(".")):
                 found += self._reads_of(each)
         paths = sorted({each.path for each in found}, key=lambda path: (path != place.path, path))
@@ -112,7 +115,7 @@ class Uses:
         *classes, name = place.name.split(".")
         declared = f"{place.path}:{place.name}"
         if name.isupper() and len(classes) <= 1:
-            yield _setting(place, place.name)
+            yield _read_elsewhere(place, SETTING, place.name)
         holders = {} if classes else self._holders(place.path, name)
         spellings = "|".join(map(re.escape, {name, *holders.values()}))
         for path, tree in self._mentioning(rf"\b({spellings})\b".encode()):
@@ -218,17 +221,9 @@ def _opens(place: Place) -> frozenset[Mark]:
     return frozenset(() if place.removed or names.is_python(place.path) else opened)
 
 
-def _reads_from_instances(place: Place) -> Iterator[Mark]:
-    """For a new class, or for an attribute of a class at the top of its module."""
-    name = f"{place.name}.{ANY_ATTRIBUTE}" if place.members else place.name
-    if re.fullmatch(r"\w+\.(\w+|\*)", name):
-        span = (place.line, 0, place.line, 0)
-        yield Mark(place.path, INSTANCE, span, Anchor.READ, f"{place.path}:{name}")
-
-
-def _setting(place: Place, name: str) -> Mark:
+def _read_elsewhere(place: Place, node: str, name: str) -> Mark:
     span = (place.line, 0, place.line, 0)
-    return Mark(place.path, SETTING, span, Anchor.READ, f"{place.path}:{name}")
+    return Mark(place.path, node, span, Anchor.READ, f"{place.path}:{name}")
 
 
 def _expressions(tree: ast.Module, hidden: str = "") -> Iterator[tuple[ast.AST, bool]]:

@@ -16,14 +16,13 @@
 # RAN      Its canary fired, and the statement did not raise. An exception is excused if the
 #          observation is a test or asked for that status, and a test or the framework took the
 #          exception for an answer. A deleted branch has run if the base enters it.
-# USED     An expression read that very name, in the project or in a framework, the function with
-#          that header was called, or the file was opened or served. A new class is also used when
-#          one of its own attributes is read from an instance. A read of what a test has patched in
-#          is no use, and nor is one by an import or by Django's system checks. Loading counts only
-#          for a place that has no line to run: a lock file, an empty or moved module, imports that
-#          were only sorted, or something removed that nothing refers to. A file with no old
-#          version, such as `.env`, is used by the functions beside the code that reads it, since it
-#          cannot be taken back.
+# USED     An expression read that very name, the function with that header was called, or the file
+#          was opened or served. A new class is also used when anything reads one of its own
+#          attributes from an instance. A read of what a test has patched in is no use, and nor is
+#          one by an import or by Django's system checks. Loading counts only for a place that has
+#          no line to run: a lock file, an empty or moved module, imports that were only sorted, or
+#          something removed that nothing refers to. A file with no old version, such as `.env`, is
+#          used by the functions beside the code that reads it, since it cannot be taken back.
 # NEEDED   With this place alone taken back, the tree still imports, and the observation fails or
 #          has another answer or other effects. That also stands in for the canaries that cannot
 #          fire, as in a function that runs only at boot.

@@ -1,4 +1,4 @@
-"""Hears which attributes are read from the instances of a class, whoever reads them.
+"""Hears when one of a class's own attributes is read from an instance, whoever reads it.
 
 So a canary sees Django read `self.template_name`, though no expression of the project does.
 """
@@ -11,16 +11,16 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-#: Told the instance, the attribute's name, and the frame that reads it.
-Listener = Callable[[object, str, FrameType], None]
 
-
-def listen(undo: contextlib.ExitStack, kind: type[Any], listener: Listener) -> None:
-    """Until `undo` closes. A metaclass is not told, and none of the class's own values moves."""
+def listen(
+    undo: contextlib.ExitStack, kind: type[Any], listener: Callable[[FrameType], None]
+) -> None:
+    """`listener` gets each reader's frame, until `undo` closes. The metaclass is not told."""
     own = vars(kind).get("__getattribute__")
 
     def get(instance: Any, name: str) -> Any:
-        listener(instance, name, sys._getframe(1))
+        if _declares(kind, name):
+            listener(sys._getframe(1))
         return own(instance, name) if own else super(kind, instance).__getattribute__(name)
 
     def restore() -> None:
@@ -36,7 +36,7 @@ def listen(undo: contextlib.ExitStack, kind: type[Any], listener: Listener) -> N
         undo.callback(restore)
 
 
-def declares(kind: type, name: str) -> bool:
+def _declares(kind: type, name: str) -> bool:
     """Whether the class itself has that attribute, be it from its body or from its metaclass."""
     if name == "__dict__":  # from which pydantic serialises all the fields of a model
         return "model_config" in vars(kind)

@@ -16,7 +16,7 @@ from importlib.machinery import SourceFileLoader
 from types import FrameType, ModuleType
 from typing import Any
 
-from ...protocol import ANY_ATTRIBUTE, FILE, INSTANCE, SETTING, Anchor, Mark
+from ...protocol import FILE, INSTANCE, SETTING, Anchor, Mark
 from .. import guard
 from ..import_hooks import when_imported
 from ..zones import Zones
@@ -101,7 +101,7 @@ class ReadCanaries:
         self.declared: dict[int, _Declared] = {}
         self.files: dict[str, int] = {}
         self._settings: dict[str, list[int]] = {}
-        self._classes: dict[tuple[str, str], dict[str, int]] = {}  # by the path and the name
+        self._classes: list[int] = []
         self._undo = contextlib.ExitStack()
         for number, mark in marks.items():
             if mark.node == FILE:
@@ -111,9 +111,7 @@ class ReadCanaries:
                 if mark.node == SETTING:
                     self._settings.setdefault(self.declared[number].name, []).append(number)
                 elif mark.node == INSTANCE:
-                    declared = self.declared[number]
-                    numbers = self._classes.setdefault((mark.path, declared.classes[0]), {})
-                    numbers[declared.name] = number
+                    self._classes.append(number)
 
     def arm(self) -> None:
         global _armed
@@ -147,29 +145,11 @@ class ReadCanaries:
 
     def _watch_classes(self, namespace: Mapping[str, Any]) -> None:
         """Those of the marked classes that this module declares."""
-        for (_, name), numbers in self._classes.items():
-            kind = namespace.get(name)
-            if kind is None or not issubclass(type(kind), type):
-                continue
-            if _quietly(self.declared[next(iter(numbers.values()))].is_in, namespace):
-                listener = functools.partial(self._instance_read, kind, numbers)
-                instances.listen(self._undo, kind, listener)
-
-    def _instance_read(
-        self, kind: type, numbers: Mapping[str, int], instance: object, name: str, reader: FrameType
-    ) -> None:
-        number = numbers.get(name, numbers.get(ANY_ATTRIBUTE))
-        trace = tracing.active()
-        if number is None or trace is None or trace.runs.get(number, 0) > 0:
-            return
-        declared = self.declared[number]
-        if declared.name == ANY_ATTRIBUTE:
-            is_the_one = instances.declares(kind, name)
-        else:
-            is_the_one = _is_named_by(reader, name) and _quietly(declared.is_owned_by, instance)
-            is_the_one = is_the_one and not declared.is_replaced_by(declared.current())
-        if is_the_one and not _is_loading(reader):
-            tracing.fire(number)
+        for number in self._classes:
+            declared = self.declared[number]
+            kind: Any = namespace.get(declared.name)
+            if issubclass(type(kind), type) and _quietly(declared.is_in, namespace):
+                instances.listen(self._undo, kind, functools.partial(_instance_read, number))
 
     def disarm(self) -> None:
         global _armed
@@ -221,7 +201,9 @@ class ReadCanaries:
             declared.is_overridden = not _quietly(declared.is_in, writer.f_globals)
 
     def _setting_read(self, name: str, settings: Mapping[str, Any], reader: FrameType) -> None:
-        if not (_is_named_by(reader, name) and tracing.active()) or _is_loading(reader):
+        # A debug page reads every setting, and names none of them.
+        is_named = name in reader.f_code.co_names or name in reader.f_code.co_consts
+        if not (is_named and tracing.active()) or _is_loading(reader):
             return
         for number in self._settings[name]:
             declared = self.declared[number]
@@ -265,9 +247,10 @@ def _quietly(question: Any, argument: object) -> bool:
         guard.thread.busy = was_busy
 
 
-def _is_named_by(reader: FrameType, name: str) -> bool:
-    """A debug page reads every setting and every attribute, and names none of them."""
-    return name in reader.f_code.co_names or name in reader.f_code.co_consts
+def _instance_read(number: int, reader: FrameType) -> None:
+    trace = tracing.active()
+    if trace and not trace.runs.get(number) and not _is_loading(reader):
+        tracing.fire(number)
 
 
 def _is_loading(frame: FrameType | None) -> bool:
