@@ -9,9 +9,10 @@ from __future__ import annotations
 import ast
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from ..protocol import FILE, INSTANCE, SETTING, Anchor, Mark
@@ -34,6 +35,11 @@ class Uses:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._known: dict[tuple[str, bool], Place] = {}
+        # The declarations of a large change are mostly looked for in the same files.
+        self._reads_in, self._is_imported = (
+            cache(self._find_reads_in),
+            cache(self._find_if_imported),
+        )
         self._called_at_boot: dict[str, set[str]] = {}  # by the module's path
 
     def added_to(self, place: Place) -> Place:
@@ -69,9 +75,21 @@ class Uses:
         paths = filter(names.is_python, self._files)
         return {path: disk.read(str(self._root / path)) or b"" for path in paths}
 
+    @cached_property
+    def _templates(self) -> list[bytes]:
+        paths = filter(names.may_be_template, self._files)
+        return [disk.read(str(self._root / path)) or b"" for path in paths]
+
     def _mentioning(self, pattern: bytes) -> Iterator[tuple[str, ast.Module]]:
         for path, content in self._sources.items():
             if re.search(pattern, content) and (source := parse(content)):
+                yield path, source.tree
+
+    def _having(self, *words: str) -> Iterator[tuple[str, ast.Module]]:
+        """The modules that have one of the words, perhaps as a part of another."""
+        spellings = [word.encode(errors="replace") for word in words]
+        for path, content in self._sources.items():
+            if any(each in content for each in spellings) and (source := parse(content)):
                 yield path, source.tree
 
     def _is_called_at_boot(self, place: Place) -> bool:
@@ -117,20 +135,31 @@ class Uses:
         if name.isupper() and len(classes) <= 1:
             yield _read_elsewhere(place, SETTING, place.name)
         holders = {} if classes else self._holders(place.path, name)
-        spellings = "|".join(map(re.escape, {name, *holders.values()}))
-        for path, tree in self._mentioning(rf"\b({spellings})\b".encode()):
-            for node, in_function in _expressions(tree, hidden=holders.get(path, "")):
-                is_the_name = isinstance(node, ast.Name) and node.id == holders.get(path)
-                is_an_attribute = isinstance(node, ast.Attribute) and node.attr == name
-                is_read = isinstance(getattr(node, "ctx", None), ast.Load)
-                if (is_the_name or is_an_attribute) and is_read:
-                    if in_function or not self._is_imported(path):
-                        yield mark(path, node, Anchor.READ, declared)
+        for path in self._sources:
+            found = []
+            if name.encode() in self._sources[path]:
+                found += self._reads_in(path, "")[f".{name}"]
+            if path in holders:
+                found += self._reads_in(path, holders[path])[holders[path]]
+            for node, in_function in found:
+                if in_function or not self._is_imported(path):
+                    yield mark(path, node, Anchor.READ, declared)
+
+    def _find_reads_in(self, path: str, hidden: str) -> dict[str, list[tuple[ast.AST, bool]]]:
+        """As `_expressions`, by the `name` or the `.attribute` that each reads."""
+        found: dict[str, list[tuple[ast.AST, bool]]] = defaultdict(list)
+        source = parse(self._sources[path])
+        for node, in_function in _expressions(source.tree, hidden) if source else ():
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+                found[node.id].append((node, in_function))
+            elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
+                found[f".{node.attr}"].append((node, in_function))
+        return found
 
     def _holders(self, path: str, name: str) -> dict[str, str]:
         """The modules that have this name of the module at `path`, each with its name for it."""
         holders = {path: name}
-        importers = list(self._mentioning(rf"\b{re.escape(name)}\b|import \*".encode()))
+        importers = list(self._having(name, "import *"))
         for _ in range(_HOPS):
             for importer, tree in importers:
                 for node in _imports(tree):
@@ -142,7 +171,7 @@ class Uses:
                             holders.setdefault(importer, alias.asname or given[0])
         return holders
 
-    def _is_imported(self, path: str) -> bool:
+    def _find_if_imported(self, path: str) -> bool:
         """False for a script, whose top level is work and not loading."""
         stem = re.escape(names.base(_module_of(path))).encode(errors="replace")
         pattern = rb"(?m)^\s*(from|import) .*\b%s\b" % stem
@@ -155,20 +184,15 @@ class Uses:
         name = gone.name.partition(".")[0]
         if any(names.base(_module_of(path)) == gone.name.split(".")[-1] for path in self._sources):
             return True  # importing one of the project's modules may register something
-        for path, tree in self._mentioning(rf"\b{re.escape(name)}\b".encode()):
-            if _refers_to(path, tree, gone.path, name):
-                return True
-        return False
+        return any(_refers_to(path, tree, gone.path, name) for path, tree in self._having(name))
 
     def _is_file_referred_to(self, gone: str) -> bool:
         word = names.base(_module_of(gone))
         pattern = rf"(?<![\w-]){re.escape(word)}(?![\w-])".encode(errors="replace")
-        for path in filter(names.may_be_template, self._files):
-            if re.search(pattern, disk.read(str(self._root / path)) or b""):
-                return True
-        if not names.is_python(gone):
-            return any(re.search(pattern, content) for content in self._sources.values())
-        for path, tree in self._mentioning(pattern):
+        texts = [*self._templates, *(() if names.is_python(gone) else self._sources.values())]
+        if any(word.encode(errors="replace") in t and re.search(pattern, t) for t in texts):
+            return True
+        for path, tree in self._having(word) if names.is_python(gone) else ():
             if any(_imports_module(path, node, gone) for node in _imports(tree)):
                 return True
             if any(f".{word}." in f".{text}." for text in _dotted_strings(tree)):

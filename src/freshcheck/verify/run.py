@@ -98,7 +98,7 @@ class Run:
     def _aim(self, change: Change) -> Target:
         """The app's Python may know syntax that ours does not."""
         booted, replaced = report_of(self.session.server), report_of(self.session.running)
-        return Target.of(self.config, change.parsed_for(booted), replaced, booted)
+        return Target.of(self.config, change.parsed_for(booted), replaced, booted, self.target.uses)
 
     @property
     def change(self) -> Change:

@@ -45,16 +45,21 @@ class Target:
         change: Change,
         replaced: Report | None = None,
         booted: Report | None = None,
+        uses: Uses | None = None,
     ) -> Target:
-        """The reports are those of the server that was running, and of the new one."""
+        """The reports are those of the server that was running, and of the new one.
+
+        `uses` may be those of an earlier target on the same tree.
+        """
+        uses = uses or Uses(config.root)
         if change.tree is None:
-            return cls(config, change, Scope(change, ""), None, Uses(config.root))
+            return cls(config, change, Scope(change, ""), None, uses)
         store = Store(config.root, change.tree.repository)
         outdated = [fault.path for fault in replaced.faults] if replaced else []
         change = with_dotenv(change, store, outdated)
         compiled = _without_an_old_build(config, change, booted) if booted else frozenset()
         scope = scope_of(config, change, store)
-        return cls(config, change, scope, store, Uses(config.root), compiled)
+        return cls(config, change, scope, store, uses, compiled)
 
     def with_the_stored_proof(self) -> Target:
         tree = self.change.tree
