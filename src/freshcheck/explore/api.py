@@ -161,7 +161,8 @@ def _places(run: Run, also: Sequence[Place]) -> tuple[list[Place], Wanted]:
         )
     sought = [place for place in sought if place.kind is not PlaceKind.MIGRATION]
     wanted = Wanted(sought, target.unsettled)
-    others = {place.id for place in also if place.kind is not PlaceKind.MIGRATION}
+    leading = (place for place in also if not place.is_used_by_loading)
+    others = {place.id for place in leading if place.kind is not PlaceKind.MIGRATION}
     return [*sought, *(p for p in target.places if p.id in others and p not in wanted)], wanted
 
 

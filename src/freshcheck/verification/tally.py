@@ -103,6 +103,8 @@ class Tally:
         # One that passes by itself may have failed on what an earlier test left behind.
         earlier = [seen.key for seen in done.program.tests if seen.passed] if flaky else []
         if earlier and not self._runner.interruption:
+            if base is not None:
+                reruns.begin(base, [*earlier, *keys])
             flaky = self._passing_again(flaky, beside=earlier)
         if self._runner.interruption:
             return
