@@ -272,7 +272,7 @@ class Route(NamedTuple):
     regex: str  # for a whole path
     name: str  # by which templates link to it
     methods: tuple[str, ...]  # empty if the framework does not know
-    handlers: tuple[tuple[str, str], ...]  # the project's own, each by its file and its name
+    handlers: tuple[tuple[str, str], ...]  # the project's own, as `change.leads.Handler`
     logs_out: bool
     rows: tuple[tuple[str, str], ...] = ()  # parameters, with values that the database has
     ends: tuple[tuple[str, str], ...] = ()  # the same, of each table's oldest and newest row

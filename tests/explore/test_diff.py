@@ -265,6 +265,15 @@ def test_an_attribute_that_changes_no_answer_is_not_reached(project):
     assert "freshcheck probe" not in run.out, run
 
 
+def test_a_template_that_only_a_generic_view_names_is_led_to_by_its_route(project):
+    page = "notes/templates/notes/note_list.html"
+    list_site(project).edit(page, "</h1>", "</h1>{% if never %}New{% endif %}")
+    project.edit("notes/lists.py", "= 10", "= 10\n    http_method_names = ['put']")
+    project.git("commit", "-qm", "Refuse a GET", "notes/lists.py")
+    [missed] = project.freshcheck("diff", "--json").json["not_reached"]
+    assert [route.split()[-1] for route in missed["routes"]] == ["/all/"]
+
+
 API = """
     from rest_framework import mixins, routers, serializers, viewsets
     from .models import Note

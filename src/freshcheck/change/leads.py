@@ -18,7 +18,7 @@ from .astdiff.source import FUNCTIONS, parse
 from .listing import project_files
 from .place import Place, PlaceKind
 
-#: A function or a class: its file and its name.
+#: A function or a class: its file and its name. With no file, it is the name of a template.
 Handler = tuple[str, str]
 
 _HOPS = 4
@@ -57,7 +57,9 @@ class Leads:
     def to(self, place: Place) -> dict[Handler, int]:
         """The functions and classes that lead to the place, each with how many calls away."""
         if not names.is_python(place.path):
-            return self._followed({}, {1: self._with_includers([place.path])}, _HOPS)
+            # A page that links to a script does not serve it, and most pages do link to it.
+            first = 2 if names.suffix(place.path) in names.ASSET_SUFFIXES else 1
+            return self._followed({}, {first: self._with_includers([place.path])}, _HOPS)
         own = tuple(part for part in place.name.split(".") if part.isidentifier())
         wanted: dict[int, set[_Name]] = {1: {_Name(name, place.path) for name in place.names}}
         self._want(wanted, place.path, own, 1)
@@ -83,6 +85,8 @@ class Leads:
             fresh = wanted.get(hop, set()) - followed
             fresh |= self._with_includers(self._templates_using(fresh)) - followed
             followed |= fresh
+            for template in (each for each in fresh if not each.home):
+                found.setdefault(("", template.text), hop)
             for path, owners in sorted({user for each in fresh for user in self._users(each)}):
                 for name in owners:
                     found.setdefault((path, name), hop)

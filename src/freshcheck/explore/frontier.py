@@ -196,7 +196,8 @@ class Frontier:
         # The list at `/users` has the ids for `/users/{id}`, and a page has the form that posts.
         unlocked = [route for route in near if route not in self._locked]
         unlocked.sort(key=near.__getitem__)
-        lists = {path: near[route] for route in unlocked[::-1] for path in _parents(route.pattern)}
+        lacking = filter(self._lacks_a_row, unlocked[::-1])
+        lists = {path: near[route] for route in lacking for path in _parents(route.pattern)}
         nearest = unlocked[:_LINKED]
         pages = {handler for route in nearest for handler in self._linking_to(route)}
         wants_a_token = self._may_write and not self.csrf_page
@@ -229,6 +230,11 @@ class Frontier:
             elif not group.tries and source is Source.SERVED:
                 cost = min(cost, 3)
             yield (cost, steps, source), group
+
+    def _lacks_a_row(self, route: Route) -> bool:
+        """False while a GET of it has values that are still to be tried."""
+        read = self._groups.get(("GET", route))
+        return read is None or bool(read.tries) or not self.parameters.has_rows_for(route)
 
     def _has_a_token(self, group: _Group, route: Route) -> bool:
         has_a_path = bool(group.waiting) or "{" not in route.pattern

@@ -68,6 +68,12 @@ class Parameters:
                 if self._table.fits(route, path):
                     yield path + mark + query
 
+    def has_rows_for(self, route: Route) -> bool:
+        """Whether the database or a link has given a value for each of its parameters."""
+        in_rows = {name for name, _ in route.rows}
+        names = PARAMETER.findall(route.pattern)
+        return all(n in in_rows or self._by_prefix.get(prefix_of(route, n)) for n in names)
+
     def _values(self, route: Route, name: str, hints: Sequence[str]) -> list[str]:
         prefix = prefix_of(route, name)
         keys = (name, name.rpartition("_")[2], *_IDENTIFIERS, "")

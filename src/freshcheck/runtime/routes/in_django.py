@@ -35,7 +35,7 @@ def routes(zones: Zones) -> list[Route]:
                     "/" + regex,
                     entry.name or "",
                     _methods(entry.callback, view),
-                    view.handlers(zones),
+                    (*view.handlers(zones), *_default_template(entry.callback)),
                     view.logs_out,
                     rows.values(entry.callback, view, names),
                     rows.ends(entry.callback, view, names),
@@ -66,6 +66,22 @@ def _languages(pattern: Any) -> tuple[str, str]:
         return any_language + "?", ""
     variant = import_module("django.utils.translation").get_supported_language_variant
     return any_language, re.escape(variant(settings.LANGUAGE_CODE)) + "/"
+
+
+def _default_template(callback: Any) -> Iterator[tuple[str, str]]:
+    """That of a generic view, which goes by its model, so that no source names it."""
+    view_class, given = (
+        getattr(callback, "view_class", None),
+        getattr(callback, "view_initkwargs", {}),
+    )
+
+    def setting(name: str) -> Any:
+        return given.get(name, getattr(view_class, name, None))
+
+    model = setting("model") or getattr(setting("queryset"), "model", None)
+    suffix, meta = setting("template_name_suffix"), getattr(model, "_meta", None)
+    if meta and isinstance(suffix, str) and not setting("template_name"):
+        yield "", f"{meta.app_label}/{meta.model_name}{suffix}.html"
 
 
 def _methods(callback: Any, view: View) -> tuple[str, ...]:
