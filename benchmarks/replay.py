@@ -26,6 +26,7 @@ import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 
+from freshcheck.change.astdiff.source import first_line
 from freshcheck.config import load_config
 from freshcheck.services import commands
 from freshcheck.services.host import ports
@@ -134,7 +135,7 @@ def plant_a_crash(root: Path, places: list[dict]) -> bool:
         if file.suffix != ".py":
             lines[line - 1] = "{{ 1|no_such_filter }}" + lines[line - 1]
         elif statement := statement_at("".join(lines), line):
-            lines.insert(statement.lineno - 1, " " * statement.col_offset + "no_such_name\n")
+            lines.insert(first_line(statement) - 1, " " * statement.col_offset + "no_such_name\n")
         else:
             continue
         file.write_text("".join(lines))
@@ -149,7 +150,7 @@ def statement_at(source: str, line: int) -> ast.stmt | None:
         if isinstance(node, ast.stmt) and node.lineno <= line <= node.end_lineno:
             first = lines[node.lineno - 1]
             starts_its_line = not first[: node.col_offset].strip()
-            if starts_its_line and not (first.lstrip().startswith("elif") or hasattr(node, "name")):
+            if starts_its_line and not first.lstrip().startswith("elif"):
                 found = node
     return found
 
