@@ -1,6 +1,8 @@
 """The search finds requests that no plain link or form leads to."""
 
+import contextlib
 import shlex
+import sqlite3
 
 import pytest
 
@@ -159,3 +161,36 @@ def test_the_request_to_fill_in_is_the_one_that_came_closest(project):
     words = shlex.split(step.partition("fill in `freshcheck probe ")[2].partition(" --expect")[0])
     words[words.index("--data-json") + 1] = '{"type": "closed"}'
     assert project.probe(*words, "-e", '$.state == "new"').verdict == VERIFIED
+
+
+ON_FIRST_USE = """
+    import sqlite3
+    from flask import Flask
+
+    app = Flask(__name__)
+
+    def size():
+        return {"size": len("old")}
+
+    def with_settings():
+        with sqlite3.connect("shop.db") as database:
+            if not database.execute("select * from settings").fetchall():
+                database.execute("insert into settings values (1)")
+        return size()
+
+    @app.post("/a")
+    def without_a_query():
+        return size()
+
+    @app.route("/b", methods=["GET", "POST"])
+    def with_a_query():
+        return with_settings()
+"""
+
+
+def test_a_row_that_any_first_request_makes_is_no_lost_write(project):
+    with contextlib.closing(sqlite3.connect(project.root / "shop.db")) as database:
+        database.execute("create table settings (id)")
+    run = site(project, ON_FIRST_USE).freshcheck("diff", "--json")
+    assert run.json["requests"]
+    assert [each for each in run.json["requests"] if each["effects"]] == []

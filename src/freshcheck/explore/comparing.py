@@ -306,7 +306,9 @@ class _Batch:
                 self._ask_the_new_code(compared)
 
     def _ask_the_new_code(self, compared: Compared) -> None:
-        self._sender.start_over(exactly=_writes_data(compared.finding))
+        # What only the old code wrote, as a row made on first use, a GET may have written here.
+        old_wrote = compared.finding.candidate.writes and any(map(has_written, compared.before))
+        self._sender.start_over(exactly=old_wrote or _writes_data(compared.finding))
         try:
             compared.after.append(self._sender.send(compared.finding.candidate, ()).response)
         except BrokenByRefusalError as error:
