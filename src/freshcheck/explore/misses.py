@@ -13,6 +13,7 @@ from ..verify.run import Run
 from ..verify.time_limit import TIME_WAS_UP
 from .comparing import Compared
 from .denials import Denial, Wants
+from .orders import with_more_time
 from .search import NOT_READ, Search
 from .sender import Sender
 
@@ -86,9 +87,8 @@ class Misses:
             command = shlex.join(("freshcheck", "diff", *kept, "--sandbox"))
             return f"Run `{command}` to send writes too."
         if self.advice(place) == _MORE_TIME:
-            rest = flags[:-2] if "--timeout" in flags else flags
-            longer = ("--timeout", f"{3 * self.run.session.options.timeout:g}")
-            return f"Run `{shlex.join(('freshcheck', 'diff', *rest, *longer))}`, to get that far."
+            longer = with_more_time(flags, self.run.session.options.timeout)
+            return f"Run `{shlex.join(('freshcheck', 'diff', *longer))}`, to get that far."
         return ""
 
     def request_to_fill_in(self, place: Place) -> str:

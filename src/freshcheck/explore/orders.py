@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..client.flags import build_request
@@ -76,8 +76,7 @@ class Orders:
         """The flags for the same search again, or for one with three times its `--timeout`."""
         words = [*(word for name in self.given_logins for word in ("--as", name)), *self.flags]
         if longer:
-            words = words[:-2] if "--timeout" in words else words
-            words += ["--timeout", f"{3 * self.timeout:g}"]
+            words = with_more_time(words, self.timeout)
         return list(map(self.redactor().text, words))
 
     def run(self) -> Run:
@@ -93,6 +92,12 @@ class Orders:
         text = self.redactor().text
         step = f"{error.next.replace(', or use --no-sandbox', '')} {_WITHOUT_A_SANDBOX}".strip()
         return NoSandboxError(text(str(error)), next=text(step))
+
+
+def with_more_time(flags: Sequence[str], timeout: float) -> list[str]:
+    """The flags with three times that `--timeout`. If they have one, it is their last."""
+    rest = flags[:-2] if "--timeout" in flags else flags
+    return [*rest, "--timeout", f"{3 * timeout:g}"]
 
 
 def _flags(options: ServerOptions, values: Mapping[str, Strings | None]) -> tuple[str, ...]:

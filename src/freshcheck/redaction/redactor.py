@@ -84,6 +84,8 @@ class Redactor:
     def _without_pieces(self, text: str) -> str:
         """Hide what is left of a secret on either side of a cut, as in `'sk_live_9f...c3YhD'`."""
         parts = _CUT.split(text)
+        if len(parts) == 1:
+            return text
         secrets = self._spellings - self._words
         for cut in range(1, len(parts), 2):
             left, right = parts[cut - 1], parts[cut + 1]

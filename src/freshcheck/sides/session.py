@@ -226,10 +226,11 @@ class DataSession(Session):
             self.survey = self.ask()
         found = self.survey or Survey()
         judge = partial(migrations.judge, root, change, on_a_copy=self.sandbox is not None)
-        if any(problem.is_model for problem in judge(found).problems):
-            old = self._drifts_of_the_base(change)
-            found = replace(found, drifts=[each for each in found.drifts if each.what not in old])
-        return judge(found)
+        standing = judge(found)
+        if not any(problem.is_model for problem in standing.problems):
+            return standing
+        old = self._drifts_of_the_base(change)
+        return judge(replace(found, drifts=[each for each in found.drifts if each.what not in old]))
 
     def _drifts_of_the_base(self, change: Change) -> set[str]:
         """What the migrations lacked already is not the change's to mend."""
